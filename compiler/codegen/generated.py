@@ -1,0 +1,51 @@
+"""What code generation hands to the toolchain."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from onnxc.codegen.weights import Weights
+from onnxc.signature import Signature
+from onnxc.target import Unit
+
+# Results depend on the first: it keeps the same bits on every processor. Kernels that want a
+# fused multiply-add ask for one. The others let the compiler vectorise.
+C_FLAGS = ("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fopenmp-simd")
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    """One launch of a kernel. Its position in the list is its slot in `onnxc_context.profile`."""
+
+    function: str
+    method: str  # "loop", or the name of a template
+    nodes: tuple[str, ...]
+    operations: str  # arithmetic per launch, as a Python expression in the input dimensions, or ""
+
+
+@dataclass(frozen=True)
+class UnitSource:
+    """The model for one vector unit. `text` includes `runtime_c/` headers, and defines
+
+        int NAME_UNIT_plan(onnxc_context *, const onnxc_tensor *inputs, onnxc_tensor *outputs);
+        int NAME_UNIT_run(onnxc_context *, const onnxc_tensor *inputs, onnxc_tensor *outputs);
+
+    Both check the input shapes and set `needed_bytes`; neither checks a pointer. Planning sets
+    the output shapes, with -1 for a size that depends on the data. Running writes each output
+    whose sizes planning knew to its `data`, and points the others into the workspace.
+    """
+
+    unit: Unit
+    text: str
+    workspace_bytes: int | None  # on one thread, if every input dimension is fixed or bounded
+    thread_bytes: int  # more for each further thread
+    data_dependent: bool  # a run may need more than planning said
+    kernels: tuple[KernelReport, ...]
+
+
+@dataclass(frozen=True)
+class Generated:
+    name: str
+    signature: Signature
+    weights: Weights
+    sources: tuple[UnitSource, ...]

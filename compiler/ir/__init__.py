@@ -1,0 +1,1 @@
+"""Types, expressions and tensors: what an operator is defined in."""

@@ -1,0 +1,7 @@
+"""The limits on a model, set above what real models need."""
+
+MAX_RANK = 12  # of inputs, outputs and sequence elements; ONNXC_MAX_RANK in C
+MAX_DIM = 2**40
+MAX_TENSOR_BYTES = 2**40
+MAX_NESTING = 24  # of subgraphs and local functions
+MAX_NODES = 1_000_000  # after functions are inlined

@@ -1,0 +1,18 @@
+"""The choices that change what a model compiles to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Options:
+    dims: Mapping[str, int | tuple[int, int]] = field(default_factory=dict)
+    shapes: Mapping[str, tuple[int | str, ...]] = field(default_factory=dict)
+    overridable: tuple[str, ...] = ()
+    strict_math: bool = False
+    profile: bool = False
+    # For tests, which compare the compiler with itself.
+    passes: bool = True
+    tuned: bool = True
