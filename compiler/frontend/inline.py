@@ -20,6 +20,10 @@ from onnxc.frontend.read import Function, Reader, Reference, check_nesting, nami
 
 FunctionKey = tuple[str, str, str]  # domain, name, overload
 
+# Inlining multiplies whatever a body holds, so its names and operands are bounded too.
+_LONGEST_NAME = 300
+_OPERANDS_PER_NODE = 16
+
 
 def inline(graph: ModelGraph, functions: Mapping[FunctionKey, Function]) -> ModelGraph:
     """The graph with no call of `functions` left, at any depth."""
@@ -55,7 +59,8 @@ def to_proto(call: ModelNode) -> onnx.NodeProto:
     for name, value in call.attributes.items():
         kind: Any = None
         if isinstance(value, list) and not value:  # it does not show its own type
-            kind = int(declared[name].type) if name in declared else onnx.AttributeProto.INTS
+            attribute: Any = declared.get(name)
+            kind = int(attribute.type) if attribute else onnx.AttributeProto.INTS
         try:
             proto.attribute.append(helper.make_attribute(name, _value_proto(value), None, kind))
         except (TypeError, ValueError):
@@ -135,7 +140,7 @@ class _Inliner:
         for original in graph.nodes:
             node = replace(
                 original,
-                name=f"{scope.prefix}/{original.name}" if scope.prefix else original.name,
+                name=_qualified(scope.prefix, original.name),
                 inputs=[scope.rename(name) for name in original.inputs],
                 outputs=[scope.rename(name) for name in original.outputs],
                 attributes=self._attributes(original, scope),
@@ -194,7 +199,7 @@ class _Inliner:
     def _fresh(self, name: str, prefix: str) -> str:
         if not prefix:
             return name
-        fresh = stem = f"{prefix}/{name}"
+        fresh = stem = _qualified(prefix, name)
         while fresh in self._taken:
             self._clashes[stem] += 1
             fresh = f"{stem}_{self._clashes[stem]}"
@@ -203,8 +208,11 @@ class _Inliner:
 
     def _size(self, graph: ModelGraph, depth: int) -> int:
         check_nesting(depth)
-        size = len(graph.nodes)
+        values = len(graph.inputs) + len(graph.outputs) + len(graph.constants)
+        size = len(graph.nodes) + values // _OPERANDS_PER_NODE
         for node in graph.nodes:
+            operands = len(node.inputs) + len(node.outputs) + len(node.attributes)
+            size += operands // _OPERANDS_PER_NODE
             size += sum(self._size(subgraph, depth + 1) for subgraph in node.subgraphs())
             if function := self._callee(node):
                 size += self._function_size(function, depth + 1)
@@ -223,9 +231,13 @@ class _Inliner:
         return size
 
 
+def _qualified(prefix: str, name: str) -> str:
+    return f"{prefix}/{name}"[-_LONGEST_NAME:] if prefix else name
+
+
 def _identity(call: ModelNode, source: str, target: str) -> ModelNode:
     opset = onnx.defs.onnx_opset_version()  # the newest takes every type
-    return ModelNode(f"{call.name}/{target}", "Identity", "", opset, [source], [target])
+    return ModelNode(_qualified(call.name, target), "Identity", "", opset, [source], [target])
 
 
 def _check_operands(call: ModelNode, body: ModelGraph) -> None:

@@ -110,7 +110,7 @@ def _parse(content: memoryview, path: Path | None) -> onnx.ModelProto:
         raise CompileError(f"{_label(path)} is empty")
     proto = onnx.ModelProto()
     try:
-        proto.ParseFromString(content)  # type: ignore[arg-type]
+        proto.ParseFromString(content)
         if proto.HasField("graph"):
             return proto
     except DecodeError:
@@ -123,7 +123,7 @@ def _parse(content: memoryview, path: Path | None) -> onnx.ModelProto:
 
 def _serialize(proto: onnx.ModelProto) -> bytes:
     try:
-        return proto.SerializeToString(deterministic=True)
+        return bytes(proto.SerializeToString(deterministic=True))
     except (EncodeError, ValueError):
         raise CompileError(
             "the ModelProto is past protobuf's limit of 2 GB, or nests too deeply; save a large"

@@ -130,7 +130,8 @@ def _from_typed_field(tensor: TensorProto, dtype: DType, shape: tuple[int, ...])
         return _unpack(entries.astype(np.uint8), dtype.bits, count).view(dtype.numpy)
     _check_size(entries.size, count, "values", shape)
     if dtype.is_float and dtype.wide:  # an entry is a bit pattern
-        return (entries & (2**dtype.bits - 1)).astype(f"u{dtype.itemsize}").view(dtype.numpy)
+        entries &= 2**dtype.bits - 1
+        return entries.astype(f"u{dtype.itemsize}").view(dtype.numpy)
     return entries.astype(dtype.numpy, copy=False)
 
 
