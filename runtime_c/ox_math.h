@@ -48,8 +48,10 @@ OX_SCALAR float ox_max_f32(float a, float b) {
     return b != b ? b : larger;
 }
 
+/* Chooses with a mask: gcc turns a clamp made of two ternaries into twice the instructions. */
 OX_SCALAR float ox_min_f32(float a, float b) {
-    float smaller = b < a ? b : a;
+    uint32_t take_b = 0u - (uint32_t)(b < a);
+    float smaller = ox_from_bits((ox_bits(b) & take_b) | (ox_bits(a) & ~take_b));
     return b != b ? b : smaller;
 }
 

@@ -132,12 +132,12 @@ OX_SCALAR uint16_t ox_store_bfloat16(float x) {
 /* An exponent alone: code k is 2^(k - 127), and 255 is NaN. */
 OX_SCALAR float ox_load_float8_e8m0fnu(uint8_t code) {
     uint32_t bits = (uint32_t)code << 23;
-    return ox_from_bits((code == 0) | (code == 255) ? bits | 0x00400000u : bits);
+    return ox_from_bits(code == 0 || code == 255 ? bits | 0x00400000u : bits);
 }
 
-/* Ties go up, and so does all that lies between the two lowest codes. */
+/* Ties go up. The lowest code is a subnormal float, whose bits round differently. */
 OX_SCALAR uint8_t ox_store_float8_e8m0fnu(float x) {
-    uint32_t code = x <= 0x1p-127f ? 0u : (ox_bits(x) + 0x00400000u) >> 23;
+    uint32_t code = x < 0x1.8p-127f ? 0u : (ox_bits(x) + 0x00400000u) >> 23;
     return (uint8_t)(x > 0.0f ? code : 255u);
 }
 
