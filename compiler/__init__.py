@@ -1,0 +1,39 @@
+"""An ahead-of-time compiler from ONNX models to readable C."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from onnxc.errors import CompileError, Error, ModelWarning, RunError
+
+if TYPE_CHECKING:
+    from onnxc import backend
+    from onnxc.api import compile
+    from onnxc.module import Model, load
+
+__all__ = [
+    "CompileError",
+    "Error",
+    "Model",
+    "ModelWarning",
+    "RunError",
+    "backend",
+    "compile",
+    "load",
+]
+
+# Imported on first use: onnx takes longer to import than a compiled model to load and run.
+_HOMES = {"compile": "api", "load": "module", "Model": "module"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "backend":
+        return importlib.import_module("onnxc.backend")
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("onnxc")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"onnxc.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'onnxc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,179 @@
+"""From a model to something that runs: the front of the pipeline and the toolchain."""
+
+from __future__ import annotations
+
+import contextlib
+import keyword
+import operator
+import os
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import onnx
+
+from onnxc.errors import CompileError, ModelWarning
+from onnxc.manifest import Manifest, read_manifest
+from onnxc.module import Model, load
+from onnxc.options import Options
+from onnxc.target import Target, find_target, host_machine
+from onnxc.toolchain import cache
+from onnxc.toolchain.cc import find_compiler
+from onnxc.toolchain.folder import Content, check_replaceable
+from onnxc.toolchain.package import copy_package, make_package
+
+if TYPE_CHECKING:
+    from onnxc.codegen.generated import Generated
+
+PathLike = str | os.PathLike[str]
+Source = PathLike | onnx.ModelProto
+
+_catching_warnings = threading.Lock()  # which changes the whole process's state
+
+
+def compile(
+    model: Source,
+    output: PathLike | None = None,
+    *,
+    dims: Mapping[str, int | tuple[int, int]] | None = None,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
+    overridable: Iterable[str] = (),
+    strict_math: bool = False,
+    target: str | None = None,
+    threads: int | None = None,
+) -> Model:
+    """Compiles a model, given as a path or a ModelProto, or takes it from the cache.
+
+    output: a folder to write the importable module to
+    dims: sizes, or (low, high) bounds, for named dimensions
+    shapes: replacements for the declared shapes of inputs
+    overridable: the initializers that a run may feed
+    strict_math: no fast algorithm that can spread a NaN to outputs that do not depend on it
+    target: what the processor is assumed to have; by default ONNXC_TARGET, or else "native"
+    threads: by default the cores that this process may use
+    """
+    options = make_options(dims or {}, shapes or {}, overridable, strict_math)
+    return build(model, options, target, output=output, threads=threads)
+
+
+def build(
+    source: Source,
+    options: Options | None = None,
+    target: str | None = None,
+    *,
+    output: PathLike | None = None,
+    threads: int | None = None,
+) -> Model:
+    """`compile`, with the options that are not public too."""
+    return load(write_module(source, options or Options(), find_target(target), output), threads)
+
+
+def write_module(source: Source, options: Options, target: Target, output: PathLike | None) -> Path:
+    """Gives the module's folder, which is in the cache if there is no `output`."""
+    with _reporting_files():
+        if output is None:
+            return _cached_module(source, "model", options, target)
+        folder = Path(output)
+        check_replaceable(folder)
+        copy_package(_cached_module(source, name_of(folder), options, target), folder)
+        return folder
+
+
+WRITERS = {"module": write_module}  # by the value of --emit
+
+
+def make_options(
+    dims: Mapping[str, Any],
+    shapes: Mapping[str, Any],
+    overridable: Iterable[str],
+    strict_math: bool,
+) -> Options:
+    """Checks the form alone. Whether the names are in the model is for the frontend to say."""
+    if not isinstance(dims, Mapping) or not isinstance(shapes, Mapping):
+        raise CompileError("dims and shapes must be dicts, by name")
+    return Options(
+        dims={name: _dim_option(name, value) for name, value in dims.items()},
+        shapes={name: _shape_option(name, value) for name, value in shapes.items()},
+        overridable=(overridable,) if isinstance(overridable, str) else tuple(overridable),
+        strict_math=bool(strict_math),
+    )
+
+
+def name_of(folder: Path) -> str:
+    """The name of a module or bundle, which is an identifier in both C and Python."""
+    from onnxc.codegen.text import identifier
+
+    name = identifier(Path(os.path.abspath(folder)).name)
+    return f"{name}_" if keyword.iskeyword(name) or name.lower() == "onnxc" else name
+
+
+def _dim_option(name: str, value: Any) -> int | tuple[int, int]:
+    is_range = isinstance(value, tuple | list)
+    with contextlib.suppress(TypeError, ValueError):
+        low, high = map(operator.index, value if is_range else (value, value))
+        if 0 <= low <= high:
+            return (low, high) if is_range else low
+    raise CompileError(
+        f"dimension {name!r} needs a size, or bounds from low to high: got {value!r}"
+    )
+
+
+def _shape_option(name: str, value: Any) -> tuple[int | str, ...]:
+    with contextlib.suppress(TypeError):
+        if not isinstance(value, str):
+            return tuple(dim if isinstance(dim, str) else operator.index(dim) for dim in value)
+    raise CompileError(f"the shape of {name!r} must be a tuple of sizes and names: got {value!r}")
+
+
+@contextlib.contextmanager
+def _reporting_files() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        in_cache = str(error.filename).startswith(str(cache.cache_folder().parent))
+        advice = "; set ONNXC_CACHE_DIR to a folder that can be written" if in_cache else ""
+        raise CompileError(f"cannot write the compiled model: {error}{advice}") from None
+
+
+def _cached_module(source: Source, name: str, options: Options, target: Target) -> Path:
+    from onnxc.frontend.load import fingerprint
+
+    def make() -> tuple[dict[str, Content], Manifest]:
+        with _catching_warnings, warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ModelWarning)
+            generated = _generate(source, name, options, target)
+        for other in (w for w in caught if w.category is not ModelWarning):
+            warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
+        remarks = [str(w.message) for w in caught if w.category is ModelWarning]
+        files, facts = make_package(generated, target, compiler)
+        return files, facts | {"warnings": list(dict.fromkeys(remarks))}
+
+    if target.machine not in (None, host_machine()):
+        raise CompileError(
+            f"a Python module for {target.name} cannot be built on {host_machine()}; use --emit c"
+        )
+    compiler = find_compiler()
+    versions = cache.source_digest(), onnx.__version__, np.__version__
+    content = fingerprint(_checked(source))
+    folder = cache.entry(cache.key_of(content, name, options, target, compiler, versions), make)
+    # Kept in the entry, so that what a compile says does not depend on the cache.
+    for remark in (read_manifest(folder) or {}).get("warnings", ()):
+        warnings.warn(remark, ModelWarning, stacklevel=5)
+    return folder
+
+
+def _generate(source: Source, name: str, options: Options, target: Target) -> Generated:
+    # Imported late: a model from the cache needs none of the compiler.
+    from onnxc.frontend.load import load as load_model
+    from onnxc.pipeline import generate
+
+    return generate(load_model(_checked(source)), name, target.units, options)
+
+
+def _checked(source: Source) -> Source:
+    if not isinstance(source, str | os.PathLike | onnx.ModelProto):
+        raise CompileError(f"expected a path or a ModelProto, got {type(source).__name__}")
+    return source

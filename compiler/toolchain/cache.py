@@ -1,0 +1,76 @@
+"""Where compiled modules are kept between processes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Mapping
+from importlib.resources import files
+from pathlib import Path
+
+import platformdirs
+
+from onnxc.manifest import FORMAT, Manifest
+from onnxc.toolchain.folder import Content, is_intact, publish
+
+LIMIT_BYTES = 16 << 30
+_PRUNE_AFTER_BYTES = 16 << 20  # measuring the cache is worth it only after a large entry
+
+
+def cache_folder() -> Path:
+    """The folder of the entries. The one above may hold the user's files."""
+    root = os.environ.get("ONNXC_CACHE_DIR") or platformdirs.user_cache_dir("onnxc")
+    return Path(root).expanduser().absolute() / f"onnxc-v{FORMAT}"
+
+
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def entry(key: str, make: Callable[[], tuple[Mapping[str, Content], Manifest]]) -> Path:
+    """The folder that holds what `make` gives. One that is absent or damaged is made."""
+    folder = cache_folder() / key[:2] / key
+    if is_intact(folder):
+        with contextlib.suppress(OSError):  # a read-only cache still serves
+            os.utime(folder)
+        return folder
+    publish(folder, *make(), own=True)
+    if size_of(folder) > _PRUNE_AFTER_BYTES:
+        _prune(keep=folder)
+    return folder
+
+
+def entries() -> list[Path]:
+    return [path for path in cache_folder().glob("*/*") if not path.name.startswith(".")]
+
+
+def size_of(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def _prune(keep: Path) -> None:
+    """Drops the entries that were used longest ago."""
+    total = 0
+    with contextlib.suppress(FileNotFoundError):  # another process is pruning
+        for folder in sorted(entries(), key=os.path.getmtime, reverse=True):
+            total += size_of(folder)
+            if total > LIMIT_BYTES and folder != keep:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def package_folder(package: str) -> Path:
+    return Path(str(files(package)))
+
+
+@functools.cache
+def source_digest() -> str:
+    """Changes with any edit to onnxc."""
+    digest = hashlib.sha256()
+    for package in ("onnxc", "onnxc.templates", "onnxc.runtime_c"):
+        for path in sorted(package_folder(package).rglob("*")):
+            if path.suffix in (".py", ".j2", ".c", ".h"):
+                digest.update(path.name.encode() + path.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,73 @@
+"""Finding and running the C compiler."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from onnxc.errors import CompileError
+
+_INSTALL = "install gcc or clang (apt install gcc), or run: pip install 'onnxc[zig]'"
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """Its repr is part of cache keys."""
+
+    command: tuple[str, ...]
+    flags: tuple[str, ...]  # the user's, which come last
+    stamps: tuple[str, ...]  # change when the compiler is upgraded
+
+    def run(self, *arguments: str | Path, folder: Path) -> None:
+        """Give paths relative to `folder`, so that the output does not depend on where that is."""
+        command = [*self.command, *map(str, arguments), *self.flags]
+        try:
+            done = subprocess.run(
+                command, cwd=folder, capture_output=True, text=True, errors="replace"
+            )
+        except OSError as error:
+            raise CompileError(f"cannot run the C compiler {command[0]}: {error}") from None
+        if done.returncode:
+            output = "\n".join(line[:300] for line in done.stderr.splitlines()[:30])
+            raise CompileError(
+                f"the C compiler failed with status {done.returncode}: "
+                f"{shlex.join(command)}\n{output}"
+            )
+
+
+def find_compiler() -> Compiler:
+    """`CC`, or else the system's compiler, or else zig's."""
+    command = _words("CC") or _default_command()
+    program = shutil.which(command[0])
+    if program is None:
+        raise CompileError(f"the C compiler {command[0]!r} (from CC) was not found; {_INSTALL}")
+    # Behind a wrapper such as ccache, the compiler is a later word.
+    stamps = tuple(_stamp(path) for word in command if (path := shutil.which(word)))
+    return Compiler((os.path.abspath(program), *command[1:]), _words("CFLAGS"), stamps)
+
+
+def _default_command() -> tuple[str, ...]:
+    for name in ("cc", "gcc", "clang"):
+        if shutil.which(name):
+            return (name,)
+    if importlib.util.find_spec("ziglang"):
+        return (sys.executable, "-m", "ziglang", "cc", "-mcpu=baseline")
+    raise CompileError(f"no C compiler was found; {_INSTALL}")
+
+
+def _words(variable: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(os.environ.get(variable, "")))
+    except ValueError as error:
+        raise CompileError(f"cannot read {variable}: {error}") from None
+
+
+def _stamp(path: str) -> str:
+    status = os.stat(path)
+    return f"{os.path.realpath(path)} {status.st_size} {status.st_mtime_ns}"

@@ -1,0 +1,150 @@
+"""Writing a folder whole or not at all, without losing what its user put there."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from onnxc.errors import CompileError
+from onnxc.manifest import FILE_NAME, FORMAT, Manifest, read_manifest
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+@dataclass(frozen=True)
+class Linked:
+    """A large file that exists already, and need not be written twice."""
+
+    path: Path
+    checksum: int
+
+
+Content = str | bytes | Iterable[bytes | memoryview] | Linked
+
+
+def publish(folder: Path, files: Mapping[str, Content], facts: Manifest, own: bool = False) -> None:
+    """Writes `files` and a manifest that holds `facts`. With `own`, whatever is there may go."""
+    folder = folder.resolve()
+    staging = folder.with_name(f".{folder.name}.onnxc-new")
+    aside = folder.with_name(f".{folder.name}.onnxc-old")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(folder.parent):
+        if aside.exists() and not folder.exists():  # an earlier run was killed in `_swap`
+            aside.rename(folder)
+        for leftover in (staging, aside):
+            shutil.rmtree(leftover, ignore_errors=True)
+        written = None if own else check_replaceable(folder)
+        try:
+            checksums = {name: _write(staging / name, files[name]) for name in sorted(files)}
+            manifest = {**facts, "onnxc_format": FORMAT, "files": checksums}
+            _write(staging / FILE_NAME, json.dumps(manifest, indent=1, sort_keys=True) + "\n")
+            if not folder.exists():
+                staging.rename(folder)
+                return
+            if written is not None:
+                _keep_user_files(folder, staging, written)
+            _swap(staging, folder, aside)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+def check_replaceable(folder: Path) -> set[Path]:
+    """Gives the files in `folder` that onnxc wrote."""
+    if not folder.exists():
+        return set()
+    if Path.cwd().is_relative_to(folder.resolve()):
+        raise CompileError(
+            f"cannot replace {folder} from inside it; name a folder below, as -o net"
+        )
+    manifest = read_manifest(folder)
+    if manifest is not None:
+        return {folder / name for name in (*manifest["files"], FILE_NAME)}
+    if folder.is_dir() and not any(folder.iterdir()):
+        return set()
+    raise CompileError(f"{folder} exists, and onnxc did not write it; choose another output")
+
+
+def is_intact(folder: Path) -> bool:
+    manifest = read_manifest(folder)
+    try:
+        return manifest is not None and all(
+            _checksum(folder / name) == checksum for name, checksum in manifest["files"].items()
+        )
+    except OSError:
+        return False
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Locks the folder itself, where a lock file would be litter in the user's project."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # NFS locks no folders
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # a child forked meanwhile would keep the lock
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
+
+
+def _write(path: Path, content: Content) -> int:
+    """Gives the checksum."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, Linked):
+        _link(content.path, path)
+        return content.checksum
+    if isinstance(content, str):
+        content = content.encode()
+    checksum = 0
+    with path.open("wb") as file:
+        for chunk in [content] if isinstance(content, bytes) else content:
+            file.write(chunk)
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum
+
+
+def _link(source: Path, destination: Path) -> None:
+    try:
+        os.link(source, destination, follow_symlinks=False)
+    except OSError:  # another file system, or one without links
+        shutil.copy2(source, destination, follow_symlinks=False)
+
+
+def _keep_user_files(old: Path, new: Path, written: set[Path]) -> None:
+    """Links them, so that they are in whichever folder a kill leaves."""
+    new.mkdir(exist_ok=True)
+    shutil.copymode(old, new)
+    for path in old.iterdir():
+        copy = new / path.name
+        if path.is_dir() and not path.is_symlink() and not copy.is_file():
+            _keep_user_files(path, copy, written)
+        elif path not in written:
+            if os.path.lexists(copy):
+                raise CompileError(f"{path} is in the way, and onnxc did not write it; move it")
+            _link(path, copy)
+
+
+def _swap(first: Path, second: Path, spare: Path) -> None:
+    """In one step where the system can."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    if not rename or rename(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE):
+        second.rename(spare)
+        first.rename(second)
+        spare.rename(first)

@@ -1,0 +1,56 @@
+"""The part of a module's shared object that is the same for every model."""
+
+from __future__ import annotations
+
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from onnxc.errors import CompileError
+from onnxc.manifest import Manifest
+from onnxc.target import host_units
+from onnxc.toolchain import cache
+from onnxc.toolchain.cc import Compiler
+
+OLDEST_PYTHON = (3, 11)
+
+_SOURCES = ("python/glue.c", "python/glue.h", "cpu.h", "onnxc.h", "onnxc_threads.h")
+# Hidden symbols keep two modules apart in one process. cffi's own C is not free of warnings.
+_FLAGS = ("-O2", "-fPIC", "-pthread", "-fvisibility=hidden", "-w")
+_FLAGS += ("-DPy_LIMITED_API=0x{:02x}{:02x}0000".format(*OLDEST_PYTHON),)
+
+
+def glue_object(compiler: Compiler) -> Path:
+    runtime = cache.package_folder("onnxc.runtime_c")
+    sources = [(runtime / name).read_bytes() for name in _SOURCES]
+    units = [unit.name for unit in host_units()]
+    key = cache.key_of(sources, units, _FLAGS, compiler, sys.version, np.__version__)
+    return cache.entry(key, lambda: _build(compiler, runtime, units)) / "glue.o"
+
+
+def _build(
+    compiler: Compiler, runtime: Path, units: list[str]
+) -> tuple[dict[str, bytes], Manifest]:
+    from cffi import FFI
+    from cffi.recompiler import make_c_source
+
+    python = Path(sysconfig.get_path("include"))
+    if not (python / "Python.h").is_file():
+        version = sysconfig.get_python_version()
+        raise CompileError(
+            f"Python.h is not in {python}; install Python's headers "
+            f"(apt install python{version}-dev, or dnf install python{version}-devel)"
+        )
+    ffi = FFI()
+    ffi.cdef((runtime / "python/glue.h").read_text())
+    ffi.cdef("".join(f"int onnxc_has_{unit}(void);" for unit in units))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        # `ffi.emit_c_code` does the same, but prints.
+        make_c_source(ffi, "_onnxc_glue", '#include "python/glue.c"', str(folder / "glue.c"))
+        includes = [f"-I{python}", f"-I{np.get_include()}", "-iquote", str(runtime)]
+        compiler.run(*_FLAGS, *includes, "-c", "glue.c", "-o", "glue.o", folder=folder)
+        return {"glue.o": (folder / "glue.o").read_bytes()}, {"kind": "glue"}

@@ -1,0 +1,86 @@
+"""Building the importable Python package of a model."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from onnxc.codegen.generated import C_FLAGS, Generated, UnitSource
+from onnxc.errors import CompileError
+from onnxc.manifest import Manifest, read_manifest
+from onnxc.target import Target
+from onnxc.toolchain import sources
+from onnxc.toolchain.cache import package_folder
+from onnxc.toolchain.cc import Compiler
+from onnxc.toolchain.folder import Content, Linked, publish
+from onnxc.toolchain.glue import glue_object
+
+_RUNTIME_FILES = ("errors.py", "limits.py", "manifest.py", "module.py", "ports.py")
+_LINK_FLAGS = ("-shared", "-pthread", "-lm") + (
+    ("-undefined", "dynamic_lookup") if sys.platform == "darwin" else ("-ldl",)
+)
+
+
+def make_package(
+    generated: Generated, target: Target, compiler: Compiler
+) -> tuple[dict[str, Content], Manifest]:
+    """The names of the shared object and the weights carry hashes, because the system hands back
+    the old code for a path that it has loaded before."""
+    build = sources.build_id(generated)
+    c_files = sources.c_files(generated)
+    library = _build_library(generated, c_files, target, compiler)
+    library_name = f"model-{hashlib.sha256(library).hexdigest()[:32]}.abi3.so"
+    weights_name = f"model-{build}.weights"
+    files: dict[str, Content] = {
+        **c_files,
+        **{f"_runtime/{n}": (package_folder("onnxc") / n).read_bytes() for n in _RUNTIME_FILES},
+        "_runtime/__init__.py": "",
+        "__init__.py": (package_folder("onnxc.templates") / "module/__init__.py.j2").read_bytes(),
+        library_name: library,
+        weights_name: sources.weights_file(generated, build),
+    }
+    facts = {"kind": "module", "library": library_name, "weights": weights_name}
+    return files, sources.describe(generated, target, build) | facts
+
+
+def copy_package(source: Path, destination: Path) -> None:
+    manifest = read_manifest(source)
+    if manifest is None:
+        raise CompileError(f"{source} was removed from the cache while in use; compile again")
+    files: dict[str, Content] = {
+        name: Linked(source / name, checksum)
+        if name == manifest["weights"]
+        else (source / name).read_bytes()
+        for name, checksum in manifest["files"].items()
+    }
+    publish(destination, files, manifest)
+
+
+def _build_library(
+    generated: Generated, c_files: dict[str, str], target: Target, compiler: Compiler
+) -> bytes:
+    def arguments(source: UnitSource) -> list[str]:
+        flags = ["-O3", "-fPIC", "-pipe", *C_FLAGS, *source.unit.flags, *target.tuning]
+        return [*flags, sources.unit_file(generated, source)]
+
+    def compile_unit(source: UnitSource) -> str:
+        compiler.run(*arguments(source), "-c", "-o", f"{source.unit.name}.o", folder=folder)
+        return f"{source.unit.name}.o"
+
+    glue = glue_object(compiler)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "src").mkdir()
+        for file, text in c_files.items():
+            (folder / file).write_text(text, "utf-8")
+        if len(generated.sources) == 1:  # compiled and linked in one step
+            inputs = arguments(generated.sources[0])
+        else:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                inputs = list(pool.map(compile_unit, generated.sources))
+        compiler.run(*inputs, glue, *_LINK_FLAGS, "-o", "model.so", folder=folder)
+        return (folder / "model.so").read_bytes()

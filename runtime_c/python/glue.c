@@ -1,0 +1,307 @@
+/* What every compiled Python module links in. It does not depend on the model.
+ *
+ * Python opens a model through cffi, with the functions of glue.h. Each call then goes through
+ * the two functions at the end, which read and make arrays with NumPy's C interface: through cffi
+ * that would take longer than a small model does.
+ */
+#define NPY_NO_DEPRECATED_API NPY_1_22_API_VERSION
+#include <Python.h>
+#include <dlfcn.h>
+#include <numpy/arrayobject.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "../cpu.h"
+#include "../onnxc_threads.h"
+#include "glue.h"
+
+typedef int (*ox_entry)(onnxc_context *, const onnxc_tensor *, onnxc_tensor *);
+
+struct ox_model {
+    ox_entry plan, run;
+    onnxc_context context; /* each call starts from a copy */
+    onnxc_threads threads;
+};
+
+ox_model *ox_open(const char *library, const char *plan, const char *run, int weights_file,
+                  size_t weights_bytes, int threads, double *profile) {
+    void *self = dlopen(library, RTLD_NOW | RTLD_NOLOAD);
+    ox_model *model = self ? calloc(1, sizeof *model) : NULL;
+    if (!model) return NULL;
+    model->plan = (ox_entry)dlsym(self, plan);
+    model->run = (ox_entry)dlsym(self, run);
+    if (model->plan && model->run)
+        model->context.weights = mmap(NULL, weights_bytes, PROT_READ, MAP_SHARED, weights_file, 0);
+    if (!model->context.weights || model->context.weights == MAP_FAILED) {
+        free(model);
+        return NULL;
+    }
+    onnxc_threads_init(&model->threads, threads);
+    model->context.weights_bytes = weights_bytes;
+    model->context.pool = threads > 1 ? &model->threads.pool : NULL;
+    model->context.profile = profile;
+    return model;
+}
+
+const char *ox_weights(ox_model *model) { return model->context.weights; }
+
+void ox_close(ox_model *model) {
+    onnxc_threads_stop(&model->threads);
+    munmap((void *)model->context.weights, model->context.weights_bytes);
+    free(model);
+}
+
+/* The fields of a binding, which is the first argument of a call, and of each of its parts. */
+enum { MODEL_ADDRESS, INPUT_PARTS, OUTPUT_PARTS, IDLE_WORKSPACES, ERROR_CLASS };
+enum { NAME, DTYPE, RANK };
+
+static PyObject *part_field(PyObject *parts, Py_ssize_t index, int field) {
+    return PyTuple_GetItem(PyTuple_GetItem(parts, index), field);
+}
+
+static int part_rank(PyObject *parts, Py_ssize_t index) {
+    return (int)PyLong_AsLong(part_field(parts, index, RANK));
+}
+
+static PyArray_Descr *part_dtype(PyObject *parts, Py_ssize_t index) {
+    return (PyArray_Descr *)part_field(parts, index, DTYPE);
+}
+
+static int holds_strings(PyArray_Descr *dtype) { return dtype->type_num == NPY_OBJECT; }
+
+typedef struct call {
+    PyObject *input_parts, *output_parts, *idle_workspaces, *error;
+    Py_ssize_t input_count, output_count;
+    onnxc_tensor *inputs, *outputs;
+    PyObject *scratch;   /* a list of the buffers that hold string elements, or null */
+    PyObject *workspace; /* an array of bytes that no other call has, or null */
+    onnxc_context context;
+} call;
+
+static int is_ready(PyObject *value, PyArray_Descr *dtype, int rank) {
+    PyArrayObject *array = (PyArrayObject *)value;
+    return PyArray_CheckExact(value) && PyArray_NDIM(array) == rank && PyArray_ISCARRAY_RO(array) &&
+           (PyArray_DESCR(array) == dtype || PyArray_EquivTypes(PyArray_DESCR(array), dtype));
+}
+
+/* Room for the elements of a string tensor, until the call ends. */
+static onnxc_string *new_strings(call *c, npy_intp count) {
+    npy_intp words = count * (npy_intp)(sizeof(onnxc_string) / sizeof(int64_t));
+    if (!c->scratch && !(c->scratch = PyList_New(0))) return NULL;
+    PyObject *buffer = PyArray_ZEROS(1, &words, NPY_INT64, 0);
+    int failed = !buffer || PyList_Append(c->scratch, buffer) < 0;
+    Py_XDECREF(buffer);
+    return failed ? NULL : PyArray_DATA((PyArrayObject *)buffer);
+}
+
+static int read_input(call *c, PyArrayObject *array, onnxc_tensor *tensor) {
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++)
+        tensor->shape[axis] = PyArray_DIM(array, axis);
+    tensor->data = PyArray_DATA(array);
+    if (!holds_strings(PyArray_DESCR(array))) return 0;
+
+    PyObject **items = PyArray_DATA(array);
+    npy_intp count = PyArray_SIZE(array);
+    onnxc_string *strings = tensor->data = new_strings(c, count);
+    if (!strings) return -1;
+    for (npy_intp i = 0; i < count; i++) {
+        Py_ssize_t length;
+        if (PyBytes_AsStringAndSize(items[i], (char **)&strings[i].bytes, &length) < 0) return -1;
+        strings[i].length = length;
+    }
+    return 0;
+}
+
+static PyObject *new_output(call *c, Py_ssize_t index) {
+    npy_intp shape[ONNXC_MAX_RANK];
+    int rank = part_rank(c->output_parts, index);
+    PyArray_Descr *dtype = part_dtype(c->output_parts, index);
+    for (int axis = 0; axis < rank; axis++) shape[axis] = c->outputs[index].shape[axis];
+    Py_INCREF((PyObject *)dtype);
+    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, dtype, rank, shape, NULL, NULL, 0, NULL);
+    if (!array)
+        PyErr_Format(c->error, "there is not enough memory for the output %R",
+                     part_field(c->output_parts, index, NAME));
+    return array;
+}
+
+/* Makes the outputs whose sizes planning knew, for the run to write in place. */
+static int prepare_outputs(call *c, PyObject *results) {
+    for (Py_ssize_t i = 0; i < c->output_count; i++) {
+        onnxc_tensor *tensor = &c->outputs[i];
+        int known = 1;
+        for (int axis = part_rank(c->output_parts, i); axis--;) known &= tensor->shape[axis] >= 0;
+        if (!known) continue;
+        PyArrayObject *array = (PyArrayObject *)new_output(c, i);
+        if (!array) return -1;
+        PyTuple_SetItem(results, i, (PyObject *)array);
+        int strings = holds_strings(PyArray_DESCR(array));
+        tensor->data = strings ? new_strings(c, PyArray_SIZE(array)) : PyArray_DATA(array);
+        if (!tensor->data) return -1;
+    }
+    return 0;
+}
+
+/* Copies out what the run left in the workspace. */
+static int finish_outputs(call *c, PyObject *results) {
+    for (Py_ssize_t i = 0; i < c->output_count; i++) {
+        PyArrayObject *array = (PyArrayObject *)PyTuple_GetItem(results, i);
+        if (!array) {
+            if (!(array = (PyArrayObject *)new_output(c, i))) return -1;
+            PyTuple_SetItem(results, i, (PyObject *)array);
+        }
+        if (holds_strings(PyArray_DESCR(array))) {
+            const onnxc_string *strings = c->outputs[i].data;
+            PyObject **items = PyArray_DATA(array);
+            for (npy_intp k = PyArray_SIZE(array); k--;) {
+                items[k] = PyBytes_FromStringAndSize(strings[k].bytes, strings[k].length);
+                if (!items[k]) return -1;
+            }
+        } else if (PyArray_DATA(array) != c->outputs[i].data && PyArray_SIZE(array) > 0) {
+            memcpy(PyArray_DATA(array), c->outputs[i].data, PyArray_NBYTES(array));
+        }
+    }
+    return 0;
+}
+
+static void use_workspace(call *c, PyObject *workspace) {
+    c->workspace = workspace;
+    c->context.workspace_bytes = 0;
+    if (!workspace) return;
+    char *start = PyArray_DATA((PyArrayObject *)workspace);
+    c->context.workspace = start + -(uintptr_t)start % ONNXC_ALIGNMENT;
+    c->context.workspace_bytes = PyArray_DIM((PyArrayObject *)workspace, 0) - ONNXC_ALIGNMENT;
+}
+
+static PyObject *new_workspace(size_t bytes) {
+    if (bytes > NPY_MAX_INTP / 2) return NULL;
+    npy_intp size = (npy_intp)bytes + ONNXC_ALIGNMENT;
+    PyObject *workspace = PyArray_SimpleNew(1, &size, NPY_UINT8);
+    if (!workspace) PyErr_Clear();
+    return workspace;
+}
+
+/* `spare` bytes more than needed make the next growth rare. They cost nothing until touched. */
+static int grow_workspace(call *c, size_t spare) {
+    size_t needed = c->context.needed_bytes;
+    Py_CLEAR(c->workspace);
+    use_workspace(c, needed + spare > needed ? new_workspace(needed + spare) : NULL);
+    if (!c->workspace) use_workspace(c, new_workspace(needed));
+    if (c->workspace) return 0;
+    PyErr_Format(c->error, "there is not enough memory for a workspace of %zu bytes", needed);
+    return -1;
+}
+
+static int take_workspace(call *c) {
+    Py_ssize_t idle = PyList_Size(c->idle_workspaces);
+    if (idle == 0) return grow_workspace(c, 0);
+    use_workspace(c, Py_NewRef(PyList_GetItem(c->idle_workspaces, idle - 1)));
+    PyList_SetSlice(c->idle_workspaces, idle - 1, idle, NULL);
+    if (c->context.workspace_bytes >= c->context.needed_bytes) return 0;
+    return grow_workspace(c, c->context.workspace_bytes);
+}
+
+static int report(call *c, int status) {
+    if (status == ONNXC_OK) return 0;
+    PyErr_Format(c->error, "%s", c->context.message); /* replaces a character that was cut short */
+    return -1;
+}
+
+static int run_until_it_fits(call *c, ox_model *model) {
+    for (;;) {
+        PyThreadState *thread = PyEval_SaveThread();
+        int status = model->run(&c->context, c->inputs, c->outputs);
+        PyEval_RestoreThread(thread);
+        if (status != ONNXC_NO_ROOM || c->context.needed_bytes <= c->context.workspace_bytes)
+            return report(c, status);
+        if (grow_workspace(c, c->context.needed_bytes) < 0) return -1;
+    }
+}
+
+static int execute(call *c, ox_model *model, PyObject *arrays, PyObject *results) {
+    for (Py_ssize_t i = 0; i < c->input_count; i++) {
+        if (read_input(c, (PyArrayObject *)PyTuple_GetItem(arrays, i), &c->inputs[i]) < 0) return -1;
+    }
+    if (report(c, model->plan(&c->context, c->inputs, c->outputs)) < 0) return -1;
+    if (prepare_outputs(c, results) < 0 || take_workspace(c) < 0) return -1;
+    c->context.calls = model->context.calls++;
+    if (run_until_it_fits(c, model) < 0) return -1;
+    return finish_outputs(c, results);
+}
+
+/* The GIL guards the idle workspaces and the count of calls. */
+static PyObject *call_model(PyObject *binding, PyObject *arrays) {
+    ox_model *model = PyLong_AsVoidPtr(PyTuple_GetItem(binding, MODEL_ADDRESS));
+    call c = {
+        .input_parts = PyTuple_GetItem(binding, INPUT_PARTS),
+        .output_parts = PyTuple_GetItem(binding, OUTPUT_PARTS),
+        .idle_workspaces = PyTuple_GetItem(binding, IDLE_WORKSPACES),
+        .error = PyTuple_GetItem(binding, ERROR_CLASS),
+        .context = model->context,
+    };
+    c.input_count = PyTuple_Size(c.input_parts);
+    c.output_count = PyTuple_Size(c.output_parts);
+    if (PyTuple_Size(arrays) != c.input_count) Py_RETURN_NONE;
+    for (Py_ssize_t i = 0; i < c.input_count; i++) {
+        PyObject *value = PyTuple_GetItem(arrays, i);
+        if (!is_ready(value, part_dtype(c.input_parts, i), part_rank(c.input_parts, i)))
+            Py_RETURN_NONE;
+    }
+    c.inputs = PyMem_Calloc(c.input_count + c.output_count, sizeof(onnxc_tensor));
+    if (!c.inputs) return PyErr_NoMemory();
+    c.outputs = c.inputs + c.input_count;
+
+    PyObject *results = PyTuple_New(c.output_count);
+    if (results && execute(&c, model, arrays, results) < 0) Py_CLEAR(results);
+    if (c.workspace && PyList_Append(c.idle_workspaces, c.workspace) < 0) Py_CLEAR(results);
+    Py_XDECREF(c.workspace);
+    Py_XDECREF(c.scratch);
+    PyMem_Free(c.inputs);
+    return results;
+}
+
+/* in_order(binding, tuple of arrays) gives a tuple of arrays; by_name takes and gives a dict.
+ * Both give None unless each input is exactly what C reads. Strings are bytes objects. */
+static PyObject *in_order(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+    (void)module, (void)count;
+    return call_model(arguments[0], arguments[1]);
+}
+
+static PyObject *name_results(PyObject *parts, PyObject *results) {
+    PyObject *named = PyDict_New();
+    for (Py_ssize_t i = 0; named && i < PyTuple_Size(parts); i++) {
+        if (PyDict_SetItem(named, part_field(parts, i, NAME), PyTuple_GetItem(results, i)) < 0)
+            Py_CLEAR(named);
+    }
+    Py_DECREF(results);
+    return named;
+}
+
+static PyObject *by_name(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+    PyObject *binding = arguments[0], *feeds = arguments[1];
+    PyObject *parts = PyTuple_GetItem(binding, INPUT_PARTS);
+    (void)module, (void)count;
+    if (!PyDict_CheckExact(feeds) || PyDict_Size(feeds) != PyTuple_Size(parts)) Py_RETURN_NONE;
+    PyObject *arrays = PyTuple_New(PyTuple_Size(parts));
+    if (!arrays) return NULL;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(parts); i++) {
+        PyObject *value = PyDict_GetItem(feeds, part_field(parts, i, NAME));
+        PyTuple_SetItem(arrays, i, Py_NewRef(value ? value : Py_None));
+    }
+    PyObject *results = call_model(binding, arrays);
+    Py_DECREF(arrays);
+    if (!results || results == Py_None) return results;
+    return name_results(PyTuple_GetItem(binding, OUTPUT_PARTS), results);
+}
+
+PyMODINIT_FUNC PyInit__onnxc_call(void) {
+    static PyMethodDef functions[] = {
+        {"in_order", (PyCFunction)(void (*)(void))in_order, METH_FASTCALL, NULL},
+        {"by_name", (PyCFunction)(void (*)(void))by_name, METH_FASTCALL, NULL},
+        {NULL, NULL, 0, NULL},
+    };
+    static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "_onnxc_call",
+                                 .m_methods = functions};
+    import_array();
+    return PyModuleDef_Init(&module);
+}

@@ -1,0 +1,12 @@
+/* What cffi exposes to a compiled module's Python. It reads this file, so no directives. */
+
+typedef struct ox_model ox_model;
+
+/* Finds the model's two functions in `library`, which is loaded already, and maps the weights.
+ * Gives null on failure. */
+ox_model *ox_open(const char *library, const char *plan, const char *run, int weights_file,
+                  size_t weights_bytes, int threads, double *profile);
+
+const char *ox_weights(ox_model *model);
+
+void ox_close(ox_model *model);
