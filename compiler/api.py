@@ -6,6 +6,7 @@ import contextlib
 import keyword
 import operator
 import os
+import tempfile
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,8 +23,9 @@ from onnxc.options import Options
 from onnxc.target import Target, find_target, host_machine
 from onnxc.toolchain import cache
 from onnxc.toolchain.cc import find_compiler
-from onnxc.toolchain.folder import Content, check_replaceable
+from onnxc.toolchain.folder import Content, check_replaceable, publish
 from onnxc.toolchain.package import copy_package, make_package
+from onnxc.toolchain.wheel import pack_wheel
 
 if TYPE_CHECKING:
     from onnxc.codegen.generated import Generated
@@ -82,7 +84,32 @@ def write_module(source: Source, options: Options, target: Target, output: PathL
         return folder
 
 
-WRITERS = {"module": write_module}  # by the value of --emit
+def write_bundle(source: Source, options: Options, target: Target, output: PathLike) -> Path:
+    from onnxc.toolchain.bundle import make_bundle
+
+    folder = Path(output)
+    with _reporting_files():
+        check_replaceable(folder)
+        publish(folder, *make_bundle(_generate(source, name_of(folder), options, target), target))
+    return folder
+
+
+def write_wheel(source: Source, options: Options, target: Target, output: PathLike) -> Path:
+    """Gives the wheel, which is in the folder `output`."""
+    folder = Path(output)
+    with _reporting_files(), tempfile.TemporaryDirectory() as scratch:
+        check_replaceable(folder)
+        module = _cached_module(source, name_of(folder), options, target)
+        wheel = pack_wheel(module, Path(scratch))
+        publish(folder, {wheel.name: wheel.read_bytes()}, {"kind": "wheel"})
+    return folder / wheel.name
+
+
+WRITERS = {
+    "module": write_module,
+    "c": write_bundle,
+    "wheel": write_wheel,
+}  # by the value of --emit
 
 
 def make_options(
@@ -107,7 +134,8 @@ def name_of(folder: Path) -> str:
     from onnxc.codegen.text import identifier
 
     name = identifier(Path(os.path.abspath(folder)).name)
-    return f"{name}_" if keyword.iskeyword(name) or name.lower() == "onnxc" else name
+    taken = keyword.iskeyword(name) or name.lower() in ("onnxc", "onnxc_threads")
+    return f"{name}_" if taken else name
 
 
 def _dim_option(name: str, value: Any) -> int | tuple[int, int]:

@@ -9,6 +9,17 @@
 #define ONNXC_ALIGNMENT 64 /* of the workspace and the weights */
 #define ONNXC_MESSAGE_BYTES 320
 
+/* For a static workspace: static ONNXC_ALIGNED unsigned char workspace[...]; */
+#if defined(__GNUC__)
+#define ONNXC_ALIGNED __attribute__((aligned(64)))
+#elif defined(_MSC_VER)
+#define ONNXC_ALIGNED __declspec(align(64))
+#elif defined(__cplusplus)
+#define ONNXC_ALIGNED alignas(64)
+#elif !defined(ONNXC_ALIGNED) /* C99 has no word for it: define your compiler's */
+#define ONNXC_ALIGNED _Alignas(64)
+#endif
+
 typedef enum onnxc_status {
     ONNXC_OK = 0,
     ONNXC_BAD_INPUT = 1,     /* sizes or values that the model cannot take */
@@ -46,6 +57,7 @@ typedef struct onnxc_context {
     onnxc_pool *pool;    /* null for one thread */
     uint64_t calls;      /* counts successful runs; random operators draw from it */
     double *profile;     /* seconds per kernel are added here, in a build that profiles */
+    int unit;            /* private: the vector unit that a bundle chose, or 0 */
     size_t needed_bytes; /* set by planning, and by a run that returns ONNXC_NO_ROOM */
     char message[ONNXC_MESSAGE_BYTES]; /* set by every failure */
 } onnxc_context;

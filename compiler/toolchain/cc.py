@@ -14,6 +14,7 @@ from pathlib import Path
 from onnxc.errors import CompileError
 
 _INSTALL = "install gcc or clang (apt install gcc), or run: pip install 'onnxc[zig]'"
+_ZIG_SPELLINGS = {"-march=armv8.2-a+dotprod": "-mcpu=generic+v8_2a+dotprod"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Compiler:
     def run(self, *arguments: str | Path, folder: Path) -> None:
         """Give paths relative to `folder`, so that the output does not depend on where that is."""
         command = [*self.command, *map(str, arguments), *self.flags]
+        if "cc" in self.command[1:] and "zig" in " ".join(self.command):
+            command = [_ZIG_SPELLINGS.get(word, word) for word in command]
         try:
             done = subprocess.run(
                 command, cwd=folder, capture_output=True, text=True, errors="replace"

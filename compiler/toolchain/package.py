@@ -30,6 +30,8 @@ def make_package(
 ) -> tuple[dict[str, Content], Manifest]:
     """The names of the shared object and the weights carry hashes, because the system hands back
     the old code for a path that it has loaded before."""
+    from onnxc.toolchain import interface  # and so Jinja, which a cached model does not need
+
     build = sources.build_id(generated)
     c_files = sources.c_files(generated)
     library = _build_library(generated, c_files, target, compiler)
@@ -37,6 +39,7 @@ def make_package(
     weights_name = f"model-{build}.weights"
     files: dict[str, Content] = {
         **c_files,
+        **interface.interface_files(interface.variables(generated, target, build, weights_name)),
         **{f"_runtime/{n}": (package_folder("onnxc") / n).read_bytes() for n in _RUNTIME_FILES},
         "_runtime/__init__.py": "",
         "__init__.py": (package_folder("onnxc.templates") / "module/__init__.py.j2").read_bytes(),

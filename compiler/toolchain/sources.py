@@ -36,6 +36,7 @@ def c_files(generated: Generated) -> dict[str, str]:
     """The runtime's headers are in a folder of their own, so no model's name can clash with one."""
     headers = package_folder("onnxc.runtime_c").glob("*.h")
     files = {f"src/{header.name}": header.read_text("utf-8") for header in headers}
+    del files["src/onnxc_threads.h"]  # for callers, not for the model
     return files | {unit_file(generated, source): source.text for source in generated.sources}
 
 

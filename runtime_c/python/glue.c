@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "../cpu.h"
+#include "../ox_cpu.h"
 #include "../onnxc_threads.h"
 #include "glue.h"
 

@@ -1,6 +1,6 @@
 /* Which vector units this processor has. Asking can take microseconds: keep the answer. */
-#ifndef ONNXC_CPU_H
-#define ONNXC_CPU_H
+#ifndef OX_CPU_H
+#define OX_CPU_H
 
 #if defined(__x86_64__)
 #include <cpuid.h>

@@ -1,0 +1,42 @@
+"""A folder of C that builds with neither Python nor onnxc."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from onnxc.codegen.generated import C_FLAGS, Generated
+from onnxc.manifest import Manifest
+from onnxc.target import Target
+from onnxc.toolchain import interface, sources
+from onnxc.toolchain.folder import Content
+
+_MOST_ARRAY_BYTES = 16 << 20  # above this an array takes a C compiler too long and too much memory
+_MOST_LINKED_BYTES = 1 << 30  # code reaches its data with 32-bit offsets
+
+
+def make_bundle(generated: Generated, target: Target) -> tuple[dict[str, Content], Manifest]:
+    name, build = generated.name, sources.build_id(generated)
+    weights_file = f"{name}.weights"
+    as_array = target.machine is None and generated.weights.size <= _MOST_ARRAY_BYTES
+    values = interface.variables(generated, target, build, weights_file) | {
+        "c_flags": C_FLAGS,
+        "shared": target.machine != "wasm32",
+        "link_weights": generated.weights.size <= _MOST_LINKED_BYTES,
+        "words": _words(generated, build) if as_array else None,
+    }
+    files: dict[str, Content] = {
+        **sources.c_files(generated),
+        **interface.interface_files(values),
+        f"src/{name}_weights.c": interface.render("bundle/weights.c.j2", values),
+        f"{name}_demo.c": interface.render("bundle/demo.c.j2", values),
+        "Makefile": interface.render("bundle/Makefile.j2", values),
+        "CMakeLists.txt": interface.render("bundle/CMakeLists.txt.j2", values),
+        weights_file: sources.weights_file(generated, build),
+    }
+    facts = {"kind": "bundle", "weights": weights_file}
+    return files, sources.describe(generated, target, build) | facts
+
+
+def _words(generated: Generated, build: str) -> list[str]:
+    content = b"".join(sources.weights_file(generated, build))
+    return [f"{word:#x}" for word in np.frombuffer(content, "<u8").tolist()]

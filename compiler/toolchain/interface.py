@@ -1,0 +1,126 @@
+"""The C interface of a model: its header, and the functions behind that."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from onnxc.codegen.generated import Generated
+from onnxc.codegen.text import c_comment, c_string
+from onnxc.codegen.weights import ALIGNMENT
+from onnxc.ir.dtypes import DType
+from onnxc.manifest import weights_header
+from onnxc.signature import Port
+from onnxc.target import Target
+from onnxc.toolchain.cache import package_folder
+
+_MACHINE_MACROS = {"x86-64": "__x86_64__", "aarch64": "__aarch64__", "wasm32": "__wasm32__"}
+_PART_ROLES = {
+    "tensor": ("",),
+    "sequence": (" (elements)", " (table)"),
+    "any_rank": (" (elements)", " (table)"),
+    "map": (" (keys)", " (values)"),
+    "map_sequence": (" (keys)", " (values)"),
+}
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    """One `onnxc_tensor`, as the templates see it."""
+
+    label: str  # for messages
+    description: str
+    parameter: str
+    dtype: DType
+    shape: tuple[int | str | None, ...]
+
+    @property
+    def elements(self) -> int | None:
+        sizes = [dim for dim in self.shape if isinstance(dim, int)]
+        return math.prod(sizes) if len(sizes) == len(self.shape) else None
+
+    @property
+    def alignment(self) -> int:
+        return min(self.dtype.itemsize, 4)  # 32-bit machines align wider types to no more
+
+
+def variables(
+    generated: Generated, target: Target, build: str, weights_file: str
+) -> dict[str, Any]:
+    """What the templates of the interface and of a bundle may use."""
+    inputs = list(_tensors("input", generated.signature.inputs))
+    outputs = list(_tensors("output", generated.signature.outputs))
+    sizes = [source.workspace_bytes for source in generated.sources]
+    return {
+        "name": generated.name,
+        "NAME": generated.name.upper(),
+        "target": target,
+        "machine_macro": _MACHINE_MACROS.get(target.machine or ""),
+        "build": build,
+        "inputs": inputs,
+        "outputs": outputs,
+        "fixed": all(tensor.elements is not None for tensor in inputs + outputs),
+        "infer_parameters": [
+            "onnxc_context *context",
+            *(f"const {tensor.dtype.c_storage} *{tensor.parameter}" for tensor in inputs),
+            *(f"{tensor.dtype.c_storage} *{tensor.parameter}" for tensor in outputs),
+        ],
+        "weights_file": weights_file,
+        "weights_bytes": generated.weights.size,
+        "weights_header": weights_header(build, generated.weights.size),
+        # Never 0, so that it can size an array.
+        "workspace_bytes": None if None in sizes else max([ALIGNMENT, *filter(None, sizes)]),
+        "thread_bytes": max(source.thread_bytes for source in generated.sources),
+        "data_dependent": any(source.data_dependent for source in generated.sources),
+    }
+
+
+def interface_files(values: dict[str, Any]) -> dict[str, str]:
+    runtime = package_folder("onnxc.runtime_c")
+    return {
+        f"{values['name']}.h": render("model.h.j2", values),
+        f"src/{values['name']}.c": render("bundle/entry.c.j2", values),
+        **{name: (runtime / name).read_text("utf-8") for name in ("onnxc.h", "onnxc_threads.h")},
+    }
+
+
+def render(template: str, values: dict[str, Any]) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(package_folder("onnxc.templates")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(c_comment=c_comment, c_string=c_string)
+    return environment
+
+
+def _tensors(side: str, ports: Sequence[Port]) -> Iterator[_Tensor]:
+    parts = [
+        (port.name, role, part)
+        for port in ports
+        for role, part in zip(
+            (" (is present)",) * port.optional + _PART_ROLES[port.kind], port.parts
+        )
+    ]
+    for index, (name, role, part) in enumerate(parts):
+        shape = ", ".join("?" if dim is None else str(dim) for dim in part.shape)
+        title = f"{name[:200]!r}{role}"
+        yield _Tensor(
+            label=f"{side} {title}",
+            description=f"{title}: {part.dtype.name}[{shape[:200]}]",
+            parameter="_".join([f"{side}{index}", *re.findall("[A-Za-z0-9]+", name[:40])]),
+            dtype=part.dtype,
+            shape=part.shape,
+        )
