@@ -1,0 +1,66 @@
+/* Exercises the pool. Exits with 0 if every job ran exactly once for each dispatch. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "onnxc_threads.h"
+
+#define REQUIRE(condition) ((condition) ? (void)0 : exit(__LINE__))
+
+static onnxc_threads threads;
+
+static void count(void *counts, int thread) { ((int *)counts)[thread]++; }
+
+static void *dispatch(void *unused) {
+    int counts[ONNXC_MAX_THREADS] = {0};
+    for (int round = 1; round <= 1500; round++) {
+        threads.pool.run(&threads.pool, count, counts);
+        for (int t = 0; t < threads.pool.threads; t++) REQUIRE(counts[t] == round);
+        if (round % 300 == 0) usleep(1000); /* the workers fall asleep */
+    }
+    return unused;
+}
+
+/* Returns only if jobs 0 and 1 run at once. */
+static void meet(void *arrived, int thread) {
+    if (thread > 1) return;
+    __atomic_add_fetch((int *)arrived, 1, __ATOMIC_SEQ_CST);
+    while (OX_GET(*(int *)arrived) < 2) sched_yield();
+}
+
+static void require_a_worker(void) {
+    int arrived = 0;
+    threads.pool.run(&threads.pool, meet, &arrived);
+}
+
+static void fork_inside(void *unused, int thread) {
+    int status;
+    (void)unused;
+    if (thread != 0) return;
+    if (fork() == 0) { /* the child inherits a pool that is busy, and has no workers */
+        alarm(20);
+        require_a_worker();
+        dispatch(NULL);
+        onnxc_threads_stop(&threads);
+        _exit(0);
+    }
+    REQUIRE(wait(&status) > 0 && status == 0);
+}
+
+int main(int argc, char **argv) {
+    pthread_t callers[3];
+    alarm(60);
+    onnxc_threads_init(&threads, atoi(argv[1]));
+    REQUIRE(threads.process == 0); /* no thread has started */
+    require_a_worker();
+    for (int i = 0; i < 3; i++) pthread_create(&callers[i], NULL, dispatch, NULL);
+    for (int i = 0; i < 3; i++) pthread_join(callers[i], NULL);
+
+    while (OX_GET(threads.sleepers) < threads.pool.threads - 1) usleep(1000); /* idle: all sleep */
+    require_a_worker();
+    if (argc > 2 && !strcmp(argv[2], "fork")) threads.pool.run(&threads.pool, fork_inside, NULL);
+    onnxc_threads_stop(&threads);
+    require_a_worker();
+    onnxc_threads_stop(&threads);
+    return 0;
+}
