@@ -61,8 +61,10 @@ class Model:
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Gives each output by name, in the graph's order."""
-        results: dict[str, Any] | None
-        if self._plain and (results := self._by_name(self._binding, inputs)) is not None:
+        results: dict[str, Any] | None = (
+            self._by_name(self._binding, inputs) if self._plain else None
+        )
+        if results is not None:
             return results
         return {
             port.name: value for port, value in zip(self.outputs, self._convert_and_run(inputs))

@@ -134,7 +134,7 @@ class Port:
             raise self._refuse(f"{type(value).__name__} ({error})") from None
         if array.dtype != dtype or rank not in (None, array.ndim):
             raise self._refuse(f"{_type_name(array.dtype)}{list(array.shape)}")
-        return np.require(array, requirements="CAE")
+        return np.require(array, requirements=("C", "A"))
 
     def _refuse(self, got: str) -> RunError:
         return RunError(f"input {self.name!r}: expected {self.type}, got {got}")
@@ -146,7 +146,8 @@ def _numpy_dtype(name: str) -> np.dtype[Any]:
     if hasattr(np, name):
         return np.dtype(name)
     try:
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+        scalar: type[np.generic] = getattr(importlib.import_module("ml_dtypes"), name)
+        return np.dtype(scalar)
     except (ImportError, AttributeError):
         raise RunError(f"the type {name} needs ml_dtypes: pip install -U ml_dtypes") from None
 
@@ -161,10 +162,17 @@ def _numeric(value: Any, dtype: np.dtype[Any]) -> Array:
     if array.dtype == OBJECT:
         raise TypeError("it holds objects, not numbers")
     if type(value) in (list, tuple, int, float, bool):
-        integers = array.dtype.kind == "i" and dtype.kind == "u"
-        if integers or array.size == 0 or np.can_cast(array.dtype, dtype, "same_kind"):
-            return np.asarray(array.tolist(), dtype).reshape(array.shape)  # refuses an overflow
+        return _from_python(array, dtype)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+
+def _from_python(array: Array, dtype: np.dtype[Any]) -> Array:
+    if array.size and array.dtype.kind not in ("biuf" if "float" in dtype.name else "biu"):
+        return array
+    converted = array.astype(dtype)
+    if "float" not in dtype.name and converted.tolist() != array.tolist():
+        raise OverflowError("a value is out of range")
+    return converted
 
 
 def _encoded(value: Any) -> Array:

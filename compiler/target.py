@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import platform
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ class Unit:
 
 
 _AVX2 = ("-mavx2", "-mfma", "-mf16c", "-mbmi2")
-_AVX512 = (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl")
+_AVX512: tuple[str, ...] = (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl")
 _AVX512 += ("-mprefer-vector-width=512",)
 
 GENERIC = Unit("generic", 1, 16, "plain")
@@ -82,8 +83,7 @@ def host_units() -> tuple[Unit, ...]:
 
 
 def native_target() -> Target:
-    from numpy._core._multiarray_umath import __cpu_features__ as present
-
+    present = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
     machine = host_machine()
     for unit, features in _FEATURES.get(machine, {}).items():
         if all(present.get(feature) for feature in features):
