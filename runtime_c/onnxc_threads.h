@@ -110,7 +110,7 @@ static inline void ox_claim_and_run(ox_worker *worker) {
     OX_SET(worker->state, OX_IDLE);
 }
 
-static inline void *ox_work(void *argument) {
+static inline void *ox_serve(void *argument) {
     ox_worker *worker = (ox_worker *)argument;
     while (OX_GET(worker->state) != OX_STOPPING) {
         ox_await_work(worker);
@@ -136,7 +136,7 @@ static inline void ox_start_workers(onnxc_threads *threads, int process) {
     pthread_sigmask(SIG_SETMASK, &all, &before); /* signals are for the program's own threads */
     for (threads->started = 1; threads->started < threads->pool.threads; threads->started++) {
         ox_worker *worker = &threads->workers[threads->started];
-        if (pthread_create(&worker->handle, &attributes, ox_work, worker) != 0) break;
+        if (pthread_create(&worker->handle, &attributes, ox_serve, worker) != 0) break;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
