@@ -133,7 +133,9 @@ def name_of(folder: Path) -> str:
     """The name of a module or bundle, which is an identifier in both C and Python."""
     from onnxc.codegen.text import identifier
 
-    name = identifier(Path(os.path.abspath(folder)).name)
+    name = Path(os.path.abspath(folder)).name
+    if not (name.isascii() and name.isidentifier()):
+        name = identifier(name)
     taken = keyword.iskeyword(name) or name.lower() in ("onnxc", "onnxc_threads")
     return f"{name}_" if taken else name
 
@@ -173,6 +175,8 @@ def _cached_module(source: Source, name: str, options: Options, target: Target) 
         with _catching_warnings, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ModelWarning)
             generated = _generate(source, name, options, target)
+        if not isinstance(source, onnx.ModelProto) and fingerprint(source) != content:
+            raise CompileError(f"{source} changed while it was being compiled")
         for other in (w for w in caught if w.category is not ModelWarning):
             warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
         remarks = [str(w.message) for w in caught if w.category is ModelWarning]

@@ -22,7 +22,6 @@ from .ports import Port
 
 
 class _Library(NamedTuple):
-    path: Path
     content: bytes  # kept for pickling: the folder may be gone by then
     glue: ModuleType  # made by cffi
     call: ModuleType
@@ -97,7 +96,6 @@ class Model:
             if (found := os.fstat(file.fileno()).st_size) != size:
                 raise RunError(f"{path} is damaged: it has {found} bytes, not {size}")
             handle = lib.ox_open(
-                bytes(self._library.path),
                 prefix + b"_plan",
                 prefix + b"_run",
                 file.fileno(),
@@ -192,7 +190,7 @@ def _load_library(folder: Path, manifest: Manifest) -> _Library:
         raise RunError(f"{path} is damaged; compile the model again")
     if name not in _libraries:
         glue, call = _extension("_onnxc_glue", path), _extension("_onnxc_call", path)
-        _libraries[name] = _Library(path, content, glue, call)
+        _libraries[name] = _Library(content, glue, call)
     return _libraries[name]
 
 

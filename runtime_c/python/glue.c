@@ -23,13 +23,14 @@ struct ox_model {
     onnxc_threads threads;
 };
 
-ox_model *ox_open(const char *library, const char *plan, const char *run, int weights_file,
-                  size_t weights_bytes, int threads, double *profile) {
-    void *self = dlopen(library, RTLD_NOW | RTLD_NOLOAD);
-    ox_model *model = self ? calloc(1, sizeof *model) : NULL;
+static void *library; /* this shared object, found on import while its file still exists */
+
+ox_model *ox_open(const char *plan, const char *run, int weights_file, size_t weights_bytes,
+                  int threads, double *profile) {
+    ox_model *model = library ? calloc(1, sizeof *model) : NULL;
     if (!model) return NULL;
-    model->plan = (ox_entry)dlsym(self, plan);
-    model->run = (ox_entry)dlsym(self, run);
+    model->plan = (ox_entry)dlsym(library, plan);
+    model->run = (ox_entry)dlsym(library, run);
     if (model->plan && model->run)
         model->context.weights = mmap(NULL, weights_bytes, PROT_READ, MAP_SHARED, weights_file, 0);
     if (!model->context.weights || model->context.weights == MAP_FAILED) {
@@ -302,6 +303,8 @@ PyMODINIT_FUNC PyInit__onnxc_call(void) {
     };
     static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "_onnxc_call",
                                  .m_methods = functions};
+    Dl_info found;
+    if (dladdr(&library, &found)) library = dlopen(found.dli_fname, RTLD_NOW | RTLD_NOLOAD);
     import_array();
     return PyModuleDef_Init(&module);
 }

@@ -2,10 +2,9 @@
 
 typedef struct ox_model ox_model;
 
-/* Finds the model's two functions in `library`, which is loaded already, and maps the weights.
- * Gives null on failure. */
-ox_model *ox_open(const char *library, const char *plan, const char *run, int weights_file,
-                  size_t weights_bytes, int threads, double *profile);
+/* Finds the model's two functions by name, and maps the weights. Gives null on failure. */
+ox_model *ox_open(const char *plan, const char *run, int weights_file, size_t weights_bytes,
+                  int threads, double *profile);
 
 const char *ox_weights(ox_model *model);
 
