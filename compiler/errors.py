@@ -19,3 +19,7 @@ class ModelWarning(UserWarning):
 
 class DefinitionError(Exception):
     """A node's operands do not fit its operator. The graph adds the node's name."""
+
+
+class UnsupportedError(DefinitionError):
+    """A node is valid, but asks for something that onnxc does not do."""

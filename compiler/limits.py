@@ -1,8 +1,9 @@
 """The limits on a model, set above what real models need."""
 
 MAX_RANK = 12  # of inputs, outputs and sequence elements; ONNXC_MAX_RANK in C
-MAX_DIM = 2**40
+MAX_DIM = 2**31 - 1  # of an input
 MAX_TENSOR_BYTES = 2**40
 MAX_SPARSE_BYTES = 2**30  # of a sparse tensor, once it is dense
 MAX_NESTING = 24  # of subgraphs and local functions
 MAX_NODES = 1_000_000  # after functions are inlined
+MAX_RANK_FORKS = 64  # If nodes whose branches give different ranks; each copies what follows

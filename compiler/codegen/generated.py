@@ -20,7 +20,7 @@ class KernelReport:
     function: str
     method: str  # "loop", or the name of a template
     nodes: tuple[str, ...]
-    operations: str  # arithmetic per launch, as a Python expression in the input dimensions, or ""
+    operations: str  # per launch: a Python expression of `shapes`, the input parts' shapes; or ""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from onnx import TensorProto
 
-from onnxc.errors import DefinitionError
+from onnxc.errors import UnsupportedError
 
 Array = NDArray[Any]
 
@@ -109,11 +109,11 @@ def from_onnx(code: int) -> DType:
     if code not in _BY_CODE:
         known = code in TensorProto.DataType.values()
         name = TensorProto.DataType.Name(code).lower() if known else code
-        raise DefinitionError(f"the element type {name} is not supported")
+        raise UnsupportedError(f"the element type {name} is not supported")
     return _BY_CODE[code]
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DType:
     if dtype not in _BY_NUMPY:
-        raise DefinitionError(f"the element type {dtype} is not supported")
+        raise UnsupportedError(f"the element type {dtype} is not supported")
     return _BY_NUMPY[dtype]

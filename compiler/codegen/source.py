@@ -1,0 +1,64 @@
+"""A program as one C file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from onnxc.codegen.driver import Driver
+from onnxc.codegen.generated import UnitSource
+from onnxc.codegen.sizes import Sizes
+from onnxc.codegen.template import Support, environment
+from onnxc.codegen.text import indented
+from onnxc.codegen.weights import Weights
+from onnxc.ir import as_expr
+from onnxc.limits import MAX_DIM
+from onnxc.schedule.program import Program
+from onnxc.target import Unit
+
+_LONG_DRIVER = 400  # lines; optimising a longer function costs more than it ever saves
+
+
+def print_program(
+    program: Program,
+    name: str,
+    input_names: Sequence[str],
+    unit: Unit,
+    weights: Weights,
+    profile: bool,
+) -> UnitSource:
+    sizes, support = Sizes(program, input_names), Support(unit)
+    driver = Driver(program, sizes, support, weights, profile)
+    strings = {
+        table: [(text, len(text.encode(errors="replace"))) for text in texts]
+        for texts, table in driver.strings.items()
+    }
+    text = (
+        environment()
+        .get_template("model.c.j2")
+        .render(
+            name=name,
+            unit=unit,
+            profile=profile,
+            headers=support.headers,
+            strings=strings,
+            functions=[*support.functions.values(), *(c for _, c in driver.kernels.values())],
+            fields=sizes.fields.values(),
+            measure=indented(sizes.printer.lines),
+            steps=indented(driver.printer.lines),
+            long_measure=len(sizes.printer.lines) > _LONG_DRIVER,
+            long_steps=len(driver.printer.lines) > _LONG_DRIVER,
+            blocks=len(program.dynamic),
+            scratch=program.scratch_bytes,
+        )
+    )
+    dims = [as_expr(dim) for buffer in program.inputs for dim in buffer.dims]
+    bounded = all(dim.is_const or dim.high < MAX_DIM for dim in dims)
+    most = as_expr(program.planned_bytes).high + program.scratch_bytes
+    return UnitSource(
+        unit,
+        text + "\n",
+        most if bounded else None,
+        program.scratch_bytes,
+        bool(program.dynamic),
+        tuple(driver.reports),
+    )

@@ -1,0 +1,237 @@
+"""Kernels that are written as templates, and what a template can ask of its operands.
+
+A template is the body of a C function that returns a status. Besides the Call's operands and
+params it sees `unit`, `first`, `last`, `var`, `unravel`, `use`, `include` and `fail`. A number
+that is known only at run time prints as a parameter. The names in0, out0, d0, i0, t0, and so on,
+are taken. Indentation is redone from the braces.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from onnxc.codegen.function import NAME, Function
+from onnxc.codegen.nest import print_row, print_store
+from onnxc.codegen.printer import Printer, grouped
+from onnxc.codegen.text import c_comment, c_string, indented
+from onnxc.ir import Dim, Expr, as_dim, as_expr, substitute, unravel, variable
+from onnxc.ir.checks import Message
+from onnxc.ir.expr import const
+from onnxc.schedule.loops import rejoined
+from onnxc.schedule.program import Access, Epilogue, Launch, Store
+from onnxc.target import Unit
+
+Position = Dim | str  # a string is a C expression
+
+
+@jinja2.pass_context
+def _finalize(context: jinja2.runtime.Context, value: Any) -> Any:
+    return grouped(_inline(context["printer"], value)) if isinstance(value, Expr) else value
+
+
+@cache
+def environment() -> jinja2.Environment:
+    result = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(str(files("onnxc.templates"))),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_finalize,
+    )
+    result.filters |= {"c_comment": c_comment, "c_string": c_string}
+    return result
+
+
+def _inline(printer: Printer, e: Expr) -> str:
+    with printer.captured() as lines, printer.in_one_piece():
+        text = printer.text(e)
+    assert not lines, f"{e} is no single C expression"
+    return text
+
+
+def _named(position: Position, size: Dim) -> Expr:
+    if size == 1:
+        return const(0)
+    return variable(size, grouped(position)) if isinstance(position, str) else as_expr(position)
+
+
+class _Operand:
+    def __init__(self, printer: Printer, index: Sequence[Expr]) -> None:
+        self._printer, self._index = printer, index
+        self.shape = tuple(1 if i.is_const else as_dim(i.attr.extent) for i in index)
+
+    def _values(self, positions: Sequence[Position]) -> dict[Expr, Expr]:
+        assert len(positions) == len(self._index)
+        return {i: _named(p, n) for i, p, n in zip(self._index, positions, self.shape)}
+
+    def _bound(self, position: Position) -> str:
+        return position if isinstance(position, str) else _inline(self._printer, as_expr(position))
+
+
+class Source(_Operand):
+    """An input, or an output that is not fused. Printed, it is a pointer to its first element."""
+
+    def __init__(self, printer: Printer, access: Access) -> None:
+        super().__init__(printer, access.index)
+        self._value = access.value
+        self.dtype = access.value.dtype
+        self.type = self.dtype.c_storage
+
+    def __str__(self) -> str:
+        return grouped(self.at(*[0] * len(self.shape)))
+
+    def _element(self, positions: Sequence[Position]) -> Expr:
+        return rejoined(substitute(self._value, self._values(positions)))
+
+    def at(self, *positions: Position) -> str:
+        """A pointer to an element."""
+        load = self._element(positions)
+        base = self._printer.names.pointer(load.attr)
+        return (
+            base
+            if load.args[0] == 0
+            else f"{base} + {grouped(_inline(self._printer, load.args[0]))}"
+        )
+
+    def read(self, positions: Sequence[Position], statement: str) -> str:
+        """`statement`, with an element in place of each @. It works on inline inputs too."""
+        element = self._element(positions)
+        with self._printer.captured() as lines:
+            self._printer.prepare(element)
+            lines.append(statement.replace("@", self._value_text(element, statement)))
+        return "\n".join(lines)
+
+    def read_row(
+        self,
+        positions: Sequence[Position],
+        index: Expr,
+        start: Position,
+        end: Position,
+        statement: str,
+        simd: str = "OX_SIMD",
+    ) -> str:
+        """`read` in a vectorised loop of `index`, a `var`, over a range that is not empty."""
+        printer, element = self._printer, self._element(positions)
+        with printer.captured() as lines:
+            printer.prepare(element)
+            printer.hoist([element], [index])
+            pragma = simd if printer.vectorises(element) else ""
+            with printer.loop(index, self._bound(start), self._bound(end), pragma):
+                lines.append(statement.replace("@", self._value_text(element, statement)))
+        return "\n".join(lines)
+
+    def _value_text(self, element: Expr, statement: str) -> str:
+        printer = self._printer
+        return printer.variable(element) if statement.count("@") > 1 else printer.operand(element)
+
+
+class Sink(_Operand):
+    """The fused output. Storing an element also does the elementwise work that follows."""
+
+    def __init__(self, printer: Printer, epilogue: Epilogue) -> None:
+        super().__init__(printer, epilogue.index)
+        self._epilogue = epilogue
+        self.dtype = epilogue.result.dtype
+
+    def _store(self, positions: Sequence[Position], value: str, moving: Sequence[Expr]) -> Store:
+        epilogue = self._epilogue
+        result = self._printer.opaque(grouped(value), self.dtype, moving)
+        values = self._values(positions) | {epilogue.result: result}
+        address, stored, when = (
+            rejoined(substitute(e, values)) for e in epilogue.store.expressions()
+        )
+        self._printer.prepare(address, stored)
+        return Store(epilogue.store.buffer, address, stored, when)
+
+    def store(self, positions: Sequence[Position], value: str) -> str:
+        with self._printer.captured() as lines:
+            print_store(self._printer, self._store(positions, value, ()))
+        return "\n".join(lines)
+
+    def store_row(
+        self, positions: Sequence[Position], index: Expr, start: Position, end: Position, value: str
+    ) -> str:
+        """`store` in a vectorised loop of `index`, a `var`, over a range that is not empty."""
+        with self._printer.captured() as lines:
+            store = self._store(positions, value, [index])
+            print_row(self._printer, store, index, self._bound(start), self._bound(end), True)
+        return "\n".join(lines)
+
+
+class Support:
+    """The headers and helper functions that a model's kernels have asked for."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.headers: dict[str, None] = {}
+        self.functions: dict[str, str] = {}
+        self._names: dict[tuple[Any, ...], str] = {}
+
+    def include(self, header: str) -> str:
+        self.headers[header] = None
+        return ""
+
+    def use(self, template: str, **params: int | str) -> str:
+        """The name of the function that `kernels/support/TEMPLATE.c.j2` defines with `params`."""
+        key = template, *params.items()
+        if key not in self._names:
+            name = self._names[key] = "_".join([template, *map(str, params.values())])
+            source = environment().get_template(f"kernels/support/{template}.c.j2")
+            text = source.render(
+                name=name, unit=self.unit, use=self.use, include=self.include, **params
+            )
+            self.functions[name] = indented([text])
+        return self._names[key]
+
+
+class _Lazy:
+    """Text that costs a parameter only if the template prints it."""
+
+    def __init__(self, function: Function, attribute: str) -> None:
+        self._function, self._attribute = function, attribute
+
+    def __str__(self) -> str:
+        return str(getattr(self._function, self._attribute))
+
+
+def print_launch(launch: Launch, support: Support) -> tuple[Function, list[str]]:
+    kernel = launch.call
+    function = Function(launch.written, kernel.tasks, kernel.work)
+    printer, operands = function.printer, dict[str, _Operand]()
+    for name, operand in launch.operands.items():
+        if isinstance(operand, Epilogue):
+            operands[name] = Sink(printer, operand)
+            function.preferred.setdefault(operand.store.buffer, name)
+        else:
+            operands[name] = Source(printer, operand)
+            if operand.value.op == "load":
+                function.preferred.setdefault(operand.value.attr, name)
+
+    def fail(text: str, *numbers: str) -> str:
+        """A statement that fails the run. Each %d in `text` shows a C expression."""
+        return printer.failure(Message(kernel.place.labels[0], text), numbers)
+
+    body = (
+        environment()
+        .get_template(f"kernels/{kernel.template}.c.j2")
+        .render(
+            **operands,
+            **kernel.params,
+            printer=printer,
+            unit=support.unit,
+            first=_Lazy(function, "first"),
+            last=_Lazy(function, "last"),
+            var=lambda name, size: variable(size, name),
+            unravel=unravel,
+            use=support.use,
+            include=support.include,
+            fail=fail,
+        )
+    )
+    assert NAME not in body
+    return function, body.split("\n")

@@ -1,0 +1,61 @@
+"""Steps whose C is written by hand, as a template: tuned kernels, sorting, strings..."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from onnxc.ir.context import here, stamp
+from onnxc.ir.expr import Dim
+from onnxc.ir.tensors import Result, Tensor
+
+
+@dataclass(frozen=True)
+class Read:
+    """How a template wants an input. The scheduler copies the tensor only if it must.
+
+    `order` is the layout of such a copy. The last `dense` axes of `order` are contiguous in any
+    case, and by default all are. With `inline` there is no memory at all: the template asks for
+    elements, and what computes them is fused into it.
+    """
+
+    tensor: Tensor
+    order: Sequence[int] | None = None
+    dense: int | None = None
+    inline: bool = False
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return tuple(range(self.tensor.rank) if self.order is None else self.order)
+
+
+class Call:
+    """Runs `templates/kernels/TEMPLATE.c.j2`, which is the body of a C function.
+
+    The template sees inputs, outputs and `params` by name: see `codegen/template.py`. It computes
+    the tasks `first` to `last` out of `tasks`, which threads share if `work` (in
+    arithmetic operations) makes that worthwhile, and has `scratch` bytes at `task->scratch`.
+    It writes the output named `fused` only through `store`, so that elementwise work can follow.
+    """
+
+    def __init__(
+        self,
+        template: str,
+        inputs: Mapping[str, Tensor | Read],
+        outputs: Mapping[str, Result],
+        params: Mapping[str, Any] | None = None,
+        *,
+        tasks: Dim = 1,
+        work: Dim = 0,
+        scratch: int = 0,
+        fused: str | None = None,
+    ) -> None:
+        self.template = template
+        self.inputs = {k: v if isinstance(v, Read) else Read(v) for k, v in inputs.items()}
+        self.outputs = dict(outputs)
+        self.params = dict(params or {})
+        self.tasks, self.work, self.scratch, self.fused = tasks, work, scratch, fused
+        self.place, self.stamp = here(), stamp()
+        for result in self.outputs.values():
+            result.step = self

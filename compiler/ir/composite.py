@@ -1,0 +1,175 @@
+"""Values that are not tensors. Each is carried by tensors, so later stages need not know it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from onnxc.errors import DefinitionError, UnsupportedError
+from onnxc.ir.arithmetic import all_of, equal, product, to_index, within
+from onnxc.ir.checks import checked_index, ensure, require
+from onnxc.ir.dtypes import INT64, DType
+from onnxc.ir.expr import Dim, Expr, as_expr
+from onnxc.ir.folding import literal
+from onnxc.ir.movement import concat, narrow, reshape, stack
+from onnxc.ir.symbols import dimension, scalar
+from onnxc.ir.tensors import Tensor, full
+from onnxc.limits import MAX_RANK
+
+Pattern: TypeAlias = tuple[int | None, ...]  # a shape, with None where it varies
+TABLE_WIDTH = 2 + MAX_RANK
+
+
+@dataclass(frozen=True, eq=False)
+class TensorSequence:
+    """`data` holds the elements flat, and `table` a row for each: offset, rank and sizes."""
+
+    data: Tensor
+    table: Tensor
+    patterns: frozenset[Pattern] | None  # the shapes that elements may have; None for any
+    items: tuple[Tensor, ...] | None = None  # the elements, if their number is fixed
+
+    @property
+    def dtype(self) -> DType:
+        return self.data.dtype
+
+    @property
+    def length(self) -> Dim:
+        return self.table.shape[0]
+
+    def pattern(self) -> Pattern:
+        """What all elements have in common."""
+        if self.patterns is None or len({len(p) for p in self.patterns}) > 1:
+            raise UnsupportedError("the rank of the sequence's elements is not known")
+        if not self.patterns:
+            raise DefinitionError("the sequence is empty")
+        return tuple(n[0] if len(set(n)) == 1 else None for n in zip(*self.patterns))
+
+    def at(self, position: Expr) -> Tensor:
+        if self.items is not None and position.is_const:
+            text = "the position {} is out of range for a sequence of {}"
+            require(
+                -len(self.items) <= position.attr < len(self.items), text, position, self.length
+            )
+            return self.items[int(position.attr)]
+        pattern, row = self.pattern(), scalar(checked_index(position, self.length))
+        stored = [self.table[row, 2 + axis] for axis in range(len(pattern))]
+        fits = [equal(size, n) for size, n in zip(stored, pattern) if n is not None]
+        fits.append(equal(self.table[row, 1], len(pattern)))
+        require(all_of(fits), "an element of the sequence does not have the shape {}", pattern)
+        shape = [dimension(size) if n is None else n for size, n in zip(stored, pattern)]
+        start, size = self.table[row, 0], product(shape)
+        inside = within(start, self.data.shape[0] - size + 1)
+        start = to_index(ensure(start, inside, "an element lies outside its sequence"))
+        return reshape(narrow(self.data, 0, scalar(start), size), shape)
+
+
+@dataclass(frozen=True, eq=False)
+class AnyRank:
+    """A graph output whose rank a branch decides, as a sequence of one."""
+
+    value: TensorSequence
+
+
+@dataclass(frozen=True, eq=False)
+class Dictionary:
+    """A map; or, if `values` has rank 2, a sequence of maps with the same keys."""
+
+    keys: Tensor
+    values: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Maybe:
+    """An optional. While `present` is false, `value` is a filler of the right type."""
+
+    present: Tensor
+    value: Tensor | TensorSequence
+
+
+Data: TypeAlias = Tensor | TensorSequence | AnyRank | Dictionary | Maybe
+
+
+def pattern_of(t: Tensor) -> Pattern:
+    return tuple(n if isinstance(n, int) else None for n in t.shape)
+
+
+def table_row(offset: Dim, shape: Sequence[Dim]) -> Tensor:
+    if len(shape) > MAX_RANK:
+        raise UnsupportedError(f"a rank of {len(shape)} is over the limit of {MAX_RANK}")
+    return literal([offset, len(shape), *shape, *[0] * (MAX_RANK - len(shape))])
+
+
+def sequence_of(items: Sequence[Tensor], dtype: DType) -> TensorSequence:
+    if not items:
+        data = full([0], "" if dtype.kind == "string" else 0, dtype)  # type: ignore[arg-type]
+        return TensorSequence(data, full([0, TABLE_WIDTH], 0, INT64), frozenset(), ())
+    rows, offset = [], as_expr(0)
+    for each in items:
+        rows.append(table_row(offset, each.shape))
+        offset = as_expr(scalar(offset + each.size))
+    data = concat([reshape(each, [each.size]) for each in items], 0)
+    return TensorSequence(data, stack(rows), frozenset(map(pattern_of, items)), tuple(items))
+
+
+def parts(value: Data) -> list[Tensor]:
+    match value:
+        case TensorSequence():
+            return [value.data, value.table]
+        case Dictionary():
+            return [value.keys, value.values]
+        case Maybe():
+            return [value.present, *parts(value.value)]
+        case AnyRank():
+            return parts(value.value)
+    return [value]
+
+
+def with_parts(like: Data, given: Iterator[Tensor]) -> Data:
+    """A value of the same type as `like`, on the next tensors from `given`."""
+    match like:
+        case TensorSequence():
+            return TensorSequence(next(given), next(given), like.patterns)
+        case Dictionary():
+            return Dictionary(next(given), next(given))
+        case Maybe():
+            present, value = next(given), with_parts(like.value, given)
+            assert isinstance(value, Tensor | TensorSequence)
+            return Maybe(present, value)
+        case AnyRank():
+            return AnyRank(TensorSequence(next(given), next(given), None))
+    return next(given)
+
+
+def common_type(a: Data, b: Data) -> tuple[Data, Data]:
+    """Both values, changed so that either can stand where the other does."""
+    if isinstance(a, Maybe) or isinstance(b, Maybe):
+        x, y = (v if isinstance(v, Maybe) else _present(v) for v in (a, b))
+        first, second = common_type(x.value, y.value)
+        return replace(_present(first), present=x.present), replace(
+            _present(second), present=y.present
+        )
+    if isinstance(a, TensorSequence) and isinstance(b, TensorSequence):
+        either = None if a.patterns is None or b.patterns is None else a.patterns | b.patterns
+        return replace(a, patterns=either), replace(b, patterns=either)
+    if isinstance(a, AnyRank) or isinstance(b, AnyRank):
+        return any_rank(a), any_rank(b)
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor)) and type(a) is not type(b):
+        raise DefinitionError(f"a {kind_of(a)} and a {kind_of(b)} do not agree")
+    return a, b
+
+
+def _present(value: Data) -> Maybe:
+    if not isinstance(value, Tensor | TensorSequence):
+        raise DefinitionError(f"a {kind_of(value)} cannot be optional")
+    return Maybe(full([], True), value)
+
+
+def any_rank(value: Data) -> Data:
+    return AnyRank(sequence_of([value], value.dtype)) if isinstance(value, Tensor) else value
+
+
+def kind_of(value: Data) -> str:
+    kinds = {TensorSequence: "sequence", Dictionary: "map", Maybe: "optional"}
+    return kinds.get(type(value), "tensor")

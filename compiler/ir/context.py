@@ -1,0 +1,88 @@
+"""Where in the model the tensors now being defined belong."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from onnxc.ir.checks import Check
+    from onnxc.ir.expr import Expr
+
+
+@dataclass(eq=False)
+class Scope:
+    """The whole model, a branch or a loop's body."""
+
+    parent: Scope | None = None
+    trip: Expr | None = None  # counts the trips of a loop
+    checks: list[Check] = field(default_factory=list)
+    dissolved: bool = False
+
+    @property
+    def home(self) -> Scope:
+        return self.parent.home if self.dissolved and self.parent else self
+
+    def dissolve(self) -> None:
+        """Make this scope's work part of its parent's."""
+        assert self.parent is not None
+        self.parent.home.checks += self.checks
+        self.dissolved = True
+
+    def chain(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope:
+            yield scope.home
+            scope = scope.home.parent
+
+
+@dataclass(frozen=True)
+class Label:
+    """An ONNX node, as messages and comments name it."""
+
+    op_type: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.op_type} node '{self.name}'"
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    scope: Scope = field(default_factory=Scope)
+    position: tuple[int, ...] = ()  # the stamp of what is being replaced, if anything is
+    # Several once a pass has merged nodes, which it knows only after it has made the new ones.
+    labels: list[Label] = field(default_factory=list)
+    # Restarted for each model, so that its C does not depend on what was compiled before.
+    serials: Iterator[int] = field(default_factory=itertools.count)
+
+
+_PLACE: ContextVar[Place] = ContextVar("place")
+
+
+def here() -> Place:
+    if _PLACE.get(None) is None:
+        _PLACE.set(Place())
+    return _PLACE.get()
+
+
+def serial() -> int:
+    return next(here().serials)
+
+
+def stamp() -> tuple[int, ...]:
+    """Stamps order the program: a replacement sorts right after what it replaces."""
+    return *here().position, serial()
+
+
+@contextmanager
+def at(place: Place | None = None, **changes: Any) -> Iterator[Place]:
+    token = _PLACE.set(replace(place or here(), **changes))
+    try:
+        yield here()
+    finally:
+        _PLACE.reset(token)

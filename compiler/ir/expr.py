@@ -1,0 +1,306 @@
+"""Scalar expressions. They are immutable and interned, so equal expressions are one object."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from onnxc import ir
+from onnxc.errors import UnsupportedError
+from onnxc.ir.context import serial
+from onnxc.ir.dtypes import BOOL, FLOAT32, INT64, STRING, DType
+
+if TYPE_CHECKING:
+    from onnxc.ir.tensors import Tensor
+
+_NOTHING: frozenset[Any] = frozenset()
+
+
+class Expr:
+    """`op` is a row of `scalars.OPERATIONS`, or one of these:
+
+    const     attr is the value
+    var       a loop's index or a fold's state; attr is a Variable
+    symbol    a number that is fixed while a kernel runs; attr is a Symbol
+    load      attr is the tensor and args are the indices
+    poly      a polynomial of indices; attr is ((factors, coefficient), ...)
+    index     data, trusted as an index; args are the value and, if known, its end
+    cast      conversion to dtype, rounded if that is a narrow type
+    select    args are a condition and two values, and both may be computed
+    guard     the same, but only the chosen value is computed
+    reduce    attr is (operation, vars); args are the body and the extents
+    fold      attr is (var, state); args are the first state, the step and the count
+    quantize  args are a float, the zero point, and the lowest and highest code
+    bitcast   the stored bits of a value, read as dtype
+    opaque    C text from a template: a var named by it, then the vars that it depends on
+    ensure    args are a value, a condition that fails the run, and numbers for attr's Message
+
+    `==` asks whether two expressions are the same one; `ir.equal` builds a comparison.
+    An *index* is an int64 whose arithmetic cannot overflow, and so may be rearranged.
+    """
+
+    __slots__ = (
+        *("op", "args", "dtype", "attr", "key", "low", "high", "is_index", "size"),
+        *("vars", "symbols", "tensors", "__weakref__"),
+    )
+    __array_ufunc__ = None  # NumPy scalars defer to the operators below
+    op: str
+    args: tuple[Expr, ...]
+    dtype: DType
+    attr: Any
+    key: int  # a hash of the structure, the same in every process
+    low: Any
+    high: Any
+    is_index: bool
+    size: int  # counted as a tree
+    vars: frozenset[Expr]  # the free ones
+    symbols: frozenset[Expr]
+    tensors: frozenset[Tensor]
+
+    @property
+    def is_const(self) -> bool:
+        return self.op == "const"
+
+    def astype(self, dtype: DType) -> Expr:
+        return ir.cast(self, dtype)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (self.is_const and type(other) is int and self.attr == other)
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        if not self.is_const:
+            raise UnsupportedError(f"{self} must be known at compile time")
+        return bool(self.attr)
+
+    def __repr__(self) -> str:
+        if self.op in ("const", "var", "symbol"):
+            return str(self.attr)
+        if self.op == "poly":
+            terms = ([*[c][: c != 1 or not factors], *factors] for factors, c in self.attr)
+            return " + ".join("*".join(map(str, term)) for term in terms)
+        return f"{self.op}({', '.join(map(str, self.args)) if self.size < 50 else '...'})"
+
+    def __add__(self, other: Scalar) -> Expr:
+        return ir.apply("add", self, other)
+
+    def __radd__(self, other: Scalar) -> Expr:
+        return ir.apply("add", other, self)
+
+    def __sub__(self, other: Scalar) -> Expr:
+        return ir.apply("sub", self, other)
+
+    def __rsub__(self, other: Scalar) -> Expr:
+        return ir.apply("sub", other, self)
+
+    def __mul__(self, other: Scalar) -> Expr:
+        return ir.apply("mul", self, other)
+
+    def __rmul__(self, other: Scalar) -> Expr:
+        return ir.apply("mul", other, self)
+
+    def __truediv__(self, other: Scalar) -> Expr:
+        """Integers round toward zero, as in ONNX's Div."""
+        return ir.apply("div", self, other)
+
+    def __rtruediv__(self, other: Scalar) -> Expr:
+        return ir.apply("div", other, self)
+
+    def __floordiv__(self, other: Scalar) -> Expr:
+        return ir.apply("floordiv", self, other)
+
+    def __rfloordiv__(self, other: Scalar) -> Expr:
+        return ir.apply("floordiv", other, self)
+
+    def __mod__(self, other: Scalar) -> Expr:
+        return ir.apply("mod", self, other)
+
+    def __rmod__(self, other: Scalar) -> Expr:
+        return ir.apply("mod", other, self)
+
+    def __neg__(self) -> Expr:
+        return ir.apply("neg", self) if self.dtype.is_float else ir.apply("sub", 0, self)
+
+    def __abs__(self) -> Expr:
+        return ir.apply("abs", self) if self.dtype.is_float else ir.select(self < 0, -self, self)
+
+    def __lt__(self, other: Scalar) -> Expr:
+        return ir.apply("less", self, other)
+
+    def __le__(self, other: Scalar) -> Expr:
+        return ir.apply("less_equal", self, other)
+
+    def __gt__(self, other: Scalar) -> Expr:
+        return ir.apply("less", other, self)
+
+    def __ge__(self, other: Scalar) -> Expr:
+        return ir.apply("less_equal", other, self)
+
+    def __and__(self, other: Scalar) -> Expr:
+        return ir.apply("and", self, other)
+
+    def __or__(self, other: Scalar) -> Expr:
+        return ir.apply("or", self, other)
+
+    def __xor__(self, other: Scalar) -> Expr:
+        return ir.apply("xor", self, other)
+
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+
+    def __invert__(self) -> Expr:
+        return ir.apply("not" if self.dtype is BOOL else "invert", self)
+
+    def __lshift__(self, other: Scalar) -> Expr:
+        return ir.apply("shift_left", self, other)
+
+    def __rshift__(self, other: Scalar) -> Expr:
+        return ir.apply("shift_right", self, other)
+
+
+Dim: TypeAlias = int | Expr
+Scalar: TypeAlias = Expr | int | float | bool
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+@dataclass(frozen=True)
+class Variable:
+    serial: int
+    extent: Expr | None
+    name: str | None  # in C, where a template declares it
+
+    def __str__(self) -> str:
+        return self.name or f"i{self.serial}"
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """An input's dimension, a number that control flow sets, or a name for `definition`."""
+
+    name: str
+    hint: int  # a plausible value, for choices that affect only speed and memory
+    definition: Expr | None = None
+    place: Any = None  # set unless the value follows from the input shapes alone
+    owner: Any = None  # the step that sets it
+    anonymous: bool = False  # the model gave the dimension no name
+
+    def __str__(self) -> str:
+        return self.name or str(self.definition)
+
+
+_INTERNED: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
+
+
+def _union(sets: Iterable[frozenset[Any]]) -> frozenset[Any]:
+    result = _NOTHING
+    for each in sets:
+        if each and each is not result:
+            result = result | each if result else each
+    return result
+
+
+def make(
+    op: str,
+    args: tuple[Expr, ...],
+    dtype: DType,
+    attr: Any = None,
+    *,
+    tag: str = "",
+    bounds: tuple[Any, Any] | None = None,
+    is_index: bool = False,
+    binds: tuple[Expr, ...] = (),
+) -> Expr:
+    """Intern an expression without simplifying it. `tag` stands for `attr` in its key."""
+    identity = (op, args, dtype, tag, bounds, None if op == "const" else attr)
+    if (known := _INTERNED.get(identity)) is not None:
+        return known
+    e = Expr()
+    e.op, e.args, e.dtype, e.attr, e.is_index = op, args, dtype, attr, is_index
+    e.key = hash((zlib.crc32(f"{op} {dtype.code} {tag}".encode()), *(a.key for a in args)))
+    e.low, e.high = bounds or dtype.range
+    e.size = 1 + sum(a.size for a in args)
+    e.vars = frozenset([e]) if op == "var" else _union(a.vars for a in args)
+    e.symbols = frozenset([e]) if op == "symbol" else _union(a.symbols for a in args)
+    e.tensors = _union(a.tensors for a in args)
+    if op == "load":
+        e.tensors |= {attr}
+    if binds:
+        e.vars = e.vars.difference(binds)
+    _INTERNED[identity] = e
+    return e
+
+
+def const(value: Any, dtype: DType | None = None) -> Expr:
+    """Python's bool, int and float default to bool, int64 and float32."""
+    if dtype is None:
+        if isinstance(value, np.generic) and not isinstance(value, str):
+            dtype = ir.dtypes.from_numpy(value.dtype)
+        else:
+            dtype = {bool: BOOL, int: INT64, float: FLOAT32}.get(type(value), STRING)
+    if dtype.is_float:
+        with np.errstate(over="ignore"):
+            value = float(dtype.compute.numpy.type(value))
+        return make("const", (), dtype, value, tag=value.hex())
+    if dtype is STRING:
+        return make("const", (), dtype, str(value), tag=ascii(value))
+    low, high = dtype.range
+    value = int(bool(value)) if dtype is BOOL else (int(value) - low) % (high - low + 1) + low
+    bounds = value, value
+    return make("const", (), dtype, value, tag=str(value), bounds=bounds, is_index=dtype is INT64)
+
+
+def as_expr(value: Scalar, dtype: DType | None = None) -> Expr:
+    return value if isinstance(value, Expr) else const(value, dtype)
+
+
+def as_dim(value: Dim) -> Dim:
+    """A Python int where the value is known."""
+    if isinstance(value, Expr):
+        return int(value.attr) if value.is_const else value
+    return int(value)
+
+
+def variable(extent: Dim | None, name: str | None = None, dtype: DType = INT64) -> Expr:
+    """A new index in range(extent); with no extent, a value that may be anything."""
+    info = Variable(serial(), None if extent is None else as_expr(extent), name)
+    if info.extent is None:
+        return make("var", (), dtype, info, tag=str(info.serial))
+    if info.extent == 1 and name is None:
+        return const(0)
+    bounds = 0, max(info.extent.high - 1, 0)
+    if info.extent.vars or info.extent.tensors:  # substitution would leave it stale
+        info = Variable(info.serial, None, name)
+    return make("var", (), INT64, info, tag=str(info.serial), bounds=bounds, is_index=True)
+
+
+def make_symbol(info: Symbol, low: int, high: int) -> Expr:
+    tag = f"{info.name!a} {None if info.definition is None else info.definition.key}"
+    return make("symbol", (), INT64, info, tag=tag, bounds=(low, high), is_index=True)
+
+
+def walk(*roots: Expr) -> Iterator[Expr]:
+    """Each subexpression once, operands first."""
+    seen: set[Expr] = set()
+    stack = [(root, False) for root in reversed(roots)]
+    while stack:
+        e, expanded = stack.pop()
+        if expanded:
+            yield e
+        elif e not in seen:
+            seen.add(e)
+            stack.append((e, True))
+            stack += [(arg, False) for arg in reversed(e.args)]
+
+
+def has(e: Expr, *ops: str) -> bool:
+    return any(each.op in ops for each in walk(e))
+
+
+def in_order(exprs: Iterable[Expr]) -> list[Expr]:
+    """Sets iterate by address; this order is the same in every process."""
+    return sorted(exprs, key=lambda e: e.key)

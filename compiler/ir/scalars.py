@@ -1,0 +1,198 @@
+"""Scalar operations. Each row gives the value in NumPy, for folding, and the same value in C."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onnxc.ir.dtypes import BOOL, FLOAT32, FLOAT64, STRING, Array, DType
+
+
+@dataclass(frozen=True)
+class Operation:
+    """C is a format of the operands, and of `f`: libm's suffix for the type.
+
+    For integers, `u` is an unsigned type to wrap around in, `s` is "signed" or "unsigned" and
+    `bits` is the width. A kind of operand with no C is refused.
+    """
+
+    numpy: Callable[..., Any]
+    floats: str | None = None
+    integers: str | None = None
+    bools: str | None = None
+    strings: str | None = None
+    float32: str | None = None  # where it differs from `floats`
+    result: DType | None = None  # where it differs from the operands' type
+    cost: int = 1
+
+    def c(self, dtype: DType) -> str | None:
+        if dtype.is_float:
+            return (dtype.compute is FLOAT32 and self.float32) or self.floats
+        return {BOOL: self.bools, STRING: self.strings}.get(dtype, self.integers)
+
+
+def _or_zero(function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+    """An integer divided by zero gives 0, and so does the remainder."""
+
+    def divide(a: Array, b: Array) -> Array:
+        if a.dtype.kind == "f":
+            return function(a, b)
+        return np.where(b == 0, b, function(a, np.where(b == 0, np.ones_like(b), b)))
+
+    return divide
+
+
+def _divide(a: Array, b: Array) -> Any:
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+
+def _power(a: Array, b: Array) -> Any:
+    if a.dtype.kind == "f":
+        return np.power(a, b)
+    reciprocal = np.where((a == 1) | (a == -1), np.power(a, b & 1), 0)
+    return np.where(b < 0, reciprocal, np.power(a, np.maximum(b, 0)))
+
+
+def _in_double(function: Callable[[float], float]) -> Callable[[Array], Any]:
+    return lambda a: np.vectorize(function, otypes=[np.float64])(a)
+
+
+def _gelu(x: float) -> float:
+    return 0.5 * x * math.erfc(-x / math.sqrt(2))
+
+
+def _libm(numpy: Callable[..., Any], name: str, float32: str | None = None) -> Operation:
+    return Operation(numpy, name + "{f}({0})", float32=float32, cost=15)
+
+
+def _wrapping(numpy: Callable[..., Any], sign: str) -> Operation:
+    return Operation(numpy, f"{{0}} {sign} {{1}}", f"({{u}}){{0}} {sign} ({{u}}){{1}}")
+
+
+def _comparison(numpy: Callable[..., Any], sign: str) -> Operation:
+    c = f"{{0}} {sign} {{1}}"
+    return Operation(numpy, c, c, c, f"ox_compare_strings({{0}}, {{1}}) {sign} 0", result=BOOL)
+
+
+def _bitwise(numpy: Callable[..., Any], sign: str) -> Operation:
+    return Operation(numpy, None, f"{{0}} {sign} {{1}}", f"{{0}} {sign} {{1}}")
+
+
+def _extreme(numpy: Callable[..., Any], name: str, sign: str) -> Operation:
+    c = f"{{0}} {sign} {{1}} ? {{0}} : {{1}}"
+    return Operation(numpy, f"ox_{name}_f{{bits}}({{0}}, {{1}})", c, c)
+
+
+OPERATIONS: dict[str, Operation] = {
+    "add": _wrapping(np.add, "+"),
+    "sub": _wrapping(np.subtract, "-"),
+    "mul": _wrapping(np.multiply, "*"),
+    "div": Operation(_or_zero(_divide), "{0} / {1}", "ox_divide_{s}({0}, {1})", cost=4),
+    "floordiv": Operation(_or_zero(np.floor_divide), None, "ox_floor_divide_{s}({0}, {1})", cost=4),
+    "mod": Operation(_or_zero(np.mod), None, "ox_modulo_{s}({0}, {1})", cost=4),
+    "fmod": Operation(_or_zero(np.fmod), "fmod{f}({0}, {1})", "ox_remainder_{s}({0}, {1})", cost=9),
+    "pow": Operation(_power, "pow{f}({0}, {1})", "ox_power_{s}({0}, {1})", cost=40),
+    "min": _extreme(np.minimum, "min", "<"),
+    "max": _extreme(np.maximum, "max", ">"),
+    "less": _comparison(np.less, "<"),
+    "less_equal": _comparison(np.less_equal, "<="),
+    "equal": _comparison(np.equal, "=="),
+    "and": _bitwise(np.bitwise_and, "&"),
+    "or": _bitwise(np.bitwise_or, "|"),
+    "xor": _bitwise(np.bitwise_xor, "^"),
+    "not": Operation(np.logical_not, bools="!{0}"),
+    "invert": Operation(np.invert, integers="~{0}"),
+    "shift_left": Operation(np.left_shift, integers="ox_shift_left({0}, {1}, {bits})"),
+    "shift_right": Operation(np.right_shift, integers="ox_shift_right_{s}({0}, {1}, {bits})"),
+    "neg": Operation(np.negative, "-{0}"),
+    "abs": Operation(np.abs, "fabs{f}({0})"),
+    "copysign": Operation(np.copysign, "copysign{f}({0}, {1})"),
+    "floor": Operation(np.floor, "floor{f}({0})"),
+    "ceil": Operation(np.ceil, "ceil{f}({0})"),
+    "rint": Operation(np.rint, "rint({0})", float32="ox_rint({0})"),
+    "sqrt": Operation(np.sqrt, "sqrt{f}({0})", cost=4),
+    "exp": _libm(np.exp, "exp", "ox_exp({0})"),
+    "log": _libm(np.log, "log", "ox_log({0})"),
+    "tanh": _libm(np.tanh, "tanh", "ox_tanh({0})"),
+    "erf": _libm(_in_double(math.erf), "erf", "ox_erf({0})"),
+    "sigmoid": Operation(
+        lambda x: 1 / (1 + np.exp(-x)), "1 / (1 + exp(-{0}))", float32="ox_sigmoid({0})", cost=15
+    ),
+    "gelu": Operation(
+        _in_double(_gelu), "0.5 * {0} * erfc(-{0} / sqrt(2))", float32="ox_gelu({0})", cost=15
+    ),
+    "expm1": _libm(np.expm1, "expm1"),
+    "log1p": _libm(np.log1p, "log1p"),
+    "sin": _libm(np.sin, "sin"),
+    "cos": _libm(np.cos, "cos"),
+    "tan": _libm(np.tan, "tan"),
+    "asin": _libm(np.arcsin, "asin"),
+    "acos": _libm(np.arccos, "acos"),
+    "atan": _libm(np.arctan, "atan"),
+    "sinh": _libm(np.sinh, "sinh"),
+    "cosh": _libm(np.cosh, "cosh"),
+    "asinh": _libm(np.arcsinh, "asinh"),
+    "acosh": _libm(np.arccosh, "acosh"),
+    "atanh": _libm(np.arctanh, "atanh"),
+}
+
+
+def quantize(x: Array, zero: Array, low: Array, high: Array) -> Array:
+    """As `ox_quantize`: round half to even, add the zero point and saturate. NaN gives `low`."""
+    codes: Array = np.fmin(np.fmax(np.rint(x).astype(np.float64) + zero, low), high)
+    return codes
+
+
+def identity_of(operation: str, dtype: DType) -> Any:
+    """What an empty reduction gives."""
+    low, high = dtype.range
+    return {"add": 0, "mul": 1, "min": high, "max": low, "and": 1, "or": 0}[operation]
+
+
+def compute(operation: str, dtype: DType, *operands: Array) -> Array:
+    row = OPERATIONS[operation]
+    with np.errstate(all="ignore"):
+        return np.asarray(row.numpy(*operands), (row.result or dtype).compute.numpy)
+
+
+def convert(values: Array, dtype: DType) -> Array:
+    """A cast, with the result in `dtype`'s compute type.
+
+    A float becomes an integer by dropping its fraction. In 32 and 64 bits it saturates and NaN
+    gives 0; narrower integers wrap around from int32, as in NumPy and onnxruntime.
+    """
+    with np.errstate(all="ignore"):
+        if values.dtype.kind == "f" and dtype.is_integer:
+            through = dtype.numpy if dtype.bits >= 32 else np.dtype(np.int32)
+            ends, wide = np.iinfo(through), values.astype(np.float64)
+            inside = (wide > ends.min) & (wide < float(ends.max))
+            values = np.where(inside, wide, 0).astype(through)
+            values[wide <= ends.min], values[wide >= float(ends.max)] = ends.min, ends.max
+        if dtype.wide and dtype.is_float and values.dtype != np.float32:
+            values = _narrow_to_odd(values.astype(FLOAT64.numpy))
+        elif dtype.wide:
+            values = values.astype(dtype.compute.numpy)
+        return values.astype(dtype.numpy, copy=False).astype(dtype.compute.numpy, copy=False)
+
+
+def _narrow_to_odd(wide: Array) -> Array:
+    """Round to float32 so that rounding again, to a narrower type, gives the nearest value."""
+    near = wide.astype(np.float32)
+    inexact = (near != wide) & ~np.isnan(wide)
+    bits = near.view(np.uint32) - (inexact & (np.abs(near) > np.abs(wide)))
+    return np.asarray(bits | inexact, np.uint32).view(np.float32)
+
+
+def c_fields(dtype: DType) -> dict[str, Any]:
+    """The named fields of an Operation's formats."""
+    wide = dtype.compute
+    return {
+        "f": "f" if wide is FLOAT32 else "",
+        "u": "uint64_t" if wide.bits == 64 else "uint32_t",
+        "s": "signed" if wide.kind == "int" else "unsigned",
+        "bits": wide.bits,
+    }

@@ -1,0 +1,97 @@
+"""Convolutions, and the sliding window that pooling shares with them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from onnxc import ir
+from onnxc.ir import Dim, Tensor, as_expr, forms, require
+from onnxc.ir.forms import Window
+from onnxc.ops.registry import op
+
+AutoPad = Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", ""]
+Ints = Sequence[int] | None
+
+
+def per_axis(given: Ints, rank: int, name: str) -> tuple[int, ...]:
+    values = tuple(given or [1] * rank)
+    text = "{} must be {} positive numbers, not {}"
+    require(len(values) == rank and all(0 < n < 2**31 for n in values), text, name, rank, values)
+    return values
+
+
+def window(
+    sizes: Sequence[Dim],
+    kernel: Sequence[int],
+    auto_pad: AutoPad,
+    pads: Ints,
+    strides: Ints,
+    dilations: Ints,
+    ceil_mode: bool = False,
+) -> Window:
+    rank = len(sizes)
+    kernel = per_axis(kernel, rank, "the kernel's shape")
+    steps, gaps = per_axis(strides, rank, "strides"), per_axis(dilations, rank, "dilations")
+    edges = list(pads or [0] * 2 * rank)
+    fits = len(edges) == 2 * rank and all(0 <= n < 2**31 for n in edges)
+    require(fits, "pads must be {} numbers that are not negative, not {}", 2 * rank, edges)
+    require(auto_pad in ("NOTSET", "") or not any(edges), "it has both pads and auto_pad")
+    before, output = list[Dim](), list[Dim]()
+    for size, k, step, gap, low, high in zip(sizes, kernel, steps, gaps, edges, edges[rank:]):
+        span = (k - 1) * gap + 1
+        if auto_pad.startswith("SAME"):
+            count = ir.ceil_divide(size, step)
+            missing = ir.maximum((count - 1) * step + span - size, 0)
+            before.append(ir.scalar((missing + int(auto_pad == "SAME_LOWER")) // 2))
+        else:
+            room = as_expr(size + low + high - span)
+            count = (room + (step - 1 if ceil_mode else 0)) // step + 1
+            if ceil_mode:  # a window may not start in the padding at the end
+                count = ir.minimum(count, ir.ceil_divide(size + low, step))
+            require(as_expr(count) >= 0, "the window {} is larger than {}", kernel, list(sizes))
+            before.append(low)
+        output.append(ir.scalar(ir.maximum(count, 0)))
+    return Window(tuple(kernel), steps, gaps, tuple(before), tuple(output))
+
+
+def filter_window(
+    x: Tensor,
+    w: Tensor,
+    auto_pad: AutoPad,
+    kernel_shape: Ints,
+    pads: Ints,
+    strides: Ints,
+    dilations: Ints,
+) -> Window:
+    require(x.rank == w.rank >= 3, "cannot convolve {} with the weight {}", x.shape, w.shape)
+    kernel = list(kernel_shape or [ir.static(n, "the kernel's shape") for n in w.shape[2:]])
+    agrees = len(kernel) == w.rank - 2 and ir.all_of(map(ir.equal, kernel, w.shape[2:]))
+    require(agrees, "kernel_shape {} does not match the weight {}", kernel, w.shape)
+    return window(x.shape[2:], kernel, auto_pad, pads, strides, dilations)
+
+
+def by_channel(values: Tensor, like: Tensor) -> Tensor:
+    """A vector spread along axis 1 of `like`."""
+    fits = values.rank == 1 and ir.equal(values.shape[0], like.shape[1])
+    require(fits, "{} does not have one value for each channel of {}", values.shape, like.shape)
+    return ir.tensor(like.shape, lambda n, c, *rest: values[c])
+
+
+@op("Conv", widen=True)
+def conv(
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Tensor:
+    y = forms.conv(
+        x, w, filter_window(x, w, auto_pad, kernel_shape, pads, strides, dilations), group
+    )
+    return y if b is None else y + by_channel(b, y)

@@ -1,0 +1,54 @@
+"""Applies rewrite rules to a graph."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from onnxc.errors import DefinitionError
+from onnxc.graph import Graph, Node, Op, Value
+from onnxc.ir.context import at
+
+# A rule gives a value equal to the one it is given, or None. It adds nodes and changes none.
+Rule = Callable[[Graph, Value], Value | None]
+
+
+def used_once(*values: Any) -> bool:
+    """Whether each is read by one node alone, beside it: not by the caller, nor in a subgraph."""
+    return all(
+        len(users := set(value.users)) == 1
+        and all(u.definition and u.place.scope.home is value.scope for u in users)
+        for value in values
+    )
+
+
+def _apply(graph: Graph, rule: Rule, value: Op) -> list[Node]:
+    """Returns the nodes that the rule has put into the graph."""
+    place, graph.added = value.node.place, []
+    checks = len(place.scope.home.checks)
+    with at(place, position=value.stamp, labels=list(place.labels)) as inside:
+        try:
+            new = rule(graph, value)
+        except DefinitionError:  # the operands do not suit the node that the rule tried
+            new = None
+    # Sizes that are equal at run time may have different formulas, and the old ones are in use.
+    if new is None or new is value or (new.dtype, new.shape) != (value.dtype, value.shape):
+        del place.scope.home.checks[checks:]
+    else:
+        merged = sorted({value.node, *graph.replace(value, new)}, key=lambda node: node.stamp)
+        inside.labels[:] = dict.fromkeys(label for node in merged for label in node.place.labels)
+    for node in reversed(graph.added):
+        graph.remove_if_unused(node)
+    return [node for node in graph.added if node in graph.flow]
+
+
+def rewrite(graph: Graph, rules: Sequence[Rule]) -> None:
+    """Visits each node once, producers before their users, and then the nodes that replace it."""
+    queue = deque(graph.nodes())
+    while queue:
+        node = queue.popleft()
+        for value in node.outputs:
+            for rule in rules:
+                if isinstance(value, Op) and value.node is node and value.users:
+                    queue.extendleft(reversed(_apply(graph, rule, value)))

@@ -1,0 +1,82 @@
+"""The compiler's stages, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from onnxc import kernels, passes
+from onnxc.codegen.generated import Generated
+from onnxc.codegen.source import print_program
+from onnxc.codegen.weights import Weights
+from onnxc.errors import CompileError
+from onnxc.frontend.importer import import_model
+from onnxc.frontend.model import LoadedModel
+from onnxc.graph import Graph
+from onnxc.ir import Data, Dictionary, Dim, Expr, Maybe, TensorSequence
+from onnxc.ir.composite import AnyRank, parts
+from onnxc.ir.context import Place, at, here
+from onnxc.ir.symbols import CALLS
+from onnxc.limits import MAX_RANK
+from onnxc.options import Options
+from onnxc.schedule import program as steps
+from onnxc.schedule.discover import Discovery
+from onnxc.schedule.lower import Lowering
+from onnxc.schedule.memory import plan_memory
+from onnxc.schedule.program import Program
+from onnxc.signature import Kind, Part, Port, Signature
+from onnxc.target import Unit
+
+
+def generate(model: LoadedModel, name: str, units: Sequence[Unit], options: Options) -> Generated:
+    with at(Place()):
+        graph = import_model(model, options)
+        if options.passes:
+            passes.run(graph)
+        input_names = [key for key, value in graph.inputs.items() for _ in parts(value)]
+        weights, programs = Weights(), [schedule(graph, unit, options) for unit in units]
+        sources = [
+            print_program(program, name, input_names, unit, weights, options.profile)
+            for program, unit in zip(programs, units)
+        ]
+        return Generated(name, _signature(model, graph, programs[0]), weights, tuple(sources))
+
+
+def schedule(graph: Graph, unit: Unit, options: Options) -> Program:
+    inputs = [part for value in graph.inputs.values() for part in parts(value)]
+    outputs = [part for _, value in graph.outputs for part in parts(value)]
+    select = partial(kernels.select, unit=unit, options=options)
+    with at(here(), scope=graph.scope):
+        program = Lowering(graph.scope, inputs, Discovery(graph.scope, outputs, select)).run()
+        plan_memory(program)
+    return program
+
+
+def _dim_name(dim: Dim) -> int | str | None:
+    if not isinstance(dim, Expr):
+        return dim
+    is_named = dim.op == "symbol" and not (dim.attr.place or dim.attr.anonymous)
+    return dim.attr.name or None if is_named else None
+
+
+def _port(name: str, value: Data, model: LoadedModel | None = None) -> Port:
+    inner = value.value if isinstance(value, Maybe) else value
+    kinds: dict[type, Kind] = {TensorSequence: "sequence", AnyRank: "any_rank", Dictionary: "map"}
+    kind = kinds.get(type(inner), "tensor")
+    if isinstance(inner, Dictionary) and inner.values.rank == 2:
+        kind = "map_sequence"
+    if any(t.rank > MAX_RANK for t in parts(value)):
+        raise CompileError(f"output '{name}': its rank is over the limit of {MAX_RANK}")
+    carriers = tuple(Part(t.dtype, tuple(map(_dim_name, t.shape))) for t in parts(value))
+    default = model.graph.constants.get(name) if model else None
+    return Port(name, kind, isinstance(value, Maybe), carriers, default)
+
+
+def _signature(model: LoadedModel, graph: Graph, program: Program) -> Signature:
+    computed = (e for step in steps.all_steps(program.steps) for e in steps.expressions(step))
+    return Signature(
+        tuple(_port(name, value, model) for name, value in graph.inputs.items()),
+        tuple(_port(name, value) for name, value in graph.outputs),
+        tuple(name for name in model.graph.constants if name not in graph.inputs),
+        random=any(CALLS in e.symbols for e in computed),
+    )

@@ -1,0 +1,197 @@
+"""Finds the work that the outputs need, with tuned kernels in place of their plain forms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from onnxc.errors import CompileError, DefinitionError
+from onnxc.ir import Call, Constant, Expr, Result, Scatter, Tensor, as_expr, hint, tensor
+from onnxc.ir.arithmetic import rebuild
+from onnxc.ir.checks import Check
+from onnxc.ir.context import Scope, at
+from onnxc.ir.control import Branch, Loop
+from onnxc.ir.expr import const, in_order
+from onnxc.ir.folding import folded
+from onnxc.ir.tensors import Map, underlying
+
+Work: TypeAlias = Map | Scatter | Call | Branch | Loop | Check
+Select: TypeAlias = Callable[[Any], Tensor | None]
+
+
+@dataclass(frozen=True)
+class Use:
+    """One way in which a tensor is read. With no `load`, it is wanted whole and in memory."""
+
+    reader: Work | None
+    load: Expr | None = None
+    count: int = 0  # a guess at how many elements are read
+    operand: str | None = None  # of a Call
+
+
+def nested_expressions(value: Any) -> Iterator[Expr]:
+    if isinstance(value, Expr):
+        yield value
+    elif isinstance(value, list | tuple | Mapping):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from nested_expressions(each)
+
+
+def guess_size(shape: Iterable[Any]) -> int:
+    count = 1
+    for dim in shape:
+        count *= dim if isinstance(dim, int) else max(hint(dim), 1)
+    return count
+
+
+class Discovery:
+    """`work` is in the order of execution, and `uses` says who reads each tensor."""
+
+    def __init__(self, scope: Scope, outputs: Sequence[Tensor], select: Select) -> None:
+        self.uses: dict[Tensor, list[Use]] = {}
+        self.handed_over: dict[tuple[Any, ...], Tensor] = {}
+        self.owned: set[Tensor] = set()
+        self._select = select
+        self._resolved: dict[Tensor, Tensor] = {}
+        self._expressions: dict[Expr, Expr] = {}
+        self._seen: dict[Any, None] = {}
+        self._pending: list[Any] = []
+
+        self.outputs = [self._own(t, scope) for t in outputs]
+        self._want(*scope.checks)
+        while self._pending:
+            self._visit(self._pending.pop())
+        found = [w for w in self._seen if isinstance(w, Work)]
+        self.work: list[Work] = sorted(found, key=lambda w: w.stamp)
+
+    def resolve(self, t: Tensor) -> Tensor:
+        """What stands for `t` in the program."""
+        source = underlying(t)
+        if source not in self._resolved:
+            try:
+                with at(source.place, position=source.stamp):
+                    better = self._better(source)
+            except DefinitionError as error:
+                raise CompileError(f"{source.place.labels[0]}: {error}") from None
+            self._resolved[source] = source if better is None else self.resolve(better)
+        return self._resolved[source]
+
+    def _better(self, t: Tensor) -> Tensor | None:
+        if not isinstance(t, Map | Scatter) or (isinstance(t, Map) and t.body.is_const):
+            return None
+        if (known := folded(t)) is not None:
+            return known
+        if isinstance(t, Map) and t.form is not None and t.size != 0:
+            tuned = self._select(t.form)
+            assert tuned is None or (tuned.dtype, tuned.shape) == (t.dtype, t.shape), (tuned, t)
+            return tuned
+        return None
+
+    def expression(self, e: Expr) -> Expr:
+        """`e`, reading resolved tensors."""
+        if not e.tensors:
+            return e
+        if e not in self._expressions:
+            args = tuple([self.expression(arg) for arg in e.args])
+            self._expressions[e] = (
+                _load(self.resolve(e.attr), args) if e.op == "load" else rebuild(e, args)
+            )
+        return self._expressions[e]
+
+    def _own(self, given: Tensor, scope: Scope, after: tuple[int, ...] = ()) -> Tensor:
+        """A dense tensor of `scope`, equal to `given`, that nobody else hands over."""
+        t = self.resolve(given)
+        is_dense = (
+            isinstance(t, Result) and isinstance(t.step, Call) and list(t.order) == sorted(t.order)
+        )
+        if (
+            t in self.owned
+            or t.scope is not scope
+            or not (is_dense or isinstance(t, Map | Scatter))
+        ):
+            source = t
+            with at(given.place, scope=scope, position=after or (2**62,)):
+                t = tensor(source.shape, lambda *i: source[i])
+            self._resolved[t] = t
+        self.owned.add(t)
+        self._read(t, Use(None))
+        return t
+
+    def _hand_over(
+        self, step: Branch | Loop, role: Any, scope: Scope, given: Sequence[Tensor]
+    ) -> None:
+        just_before = (*step.stamp[:-1], step.stamp[-1] - 1, 2**62)
+        for k, t in enumerate(given):
+            self.handed_over[step, role, k] = self._own(t, scope, just_before)
+
+    def _want(self, *items: Any) -> None:
+        for item in items:
+            if item not in self._seen:
+                self._seen[item] = None
+                self._pending.append(item)
+
+    def _read(self, t: Tensor, use: Use) -> None:
+        self.uses.setdefault(t, []).append(use)
+        self._want(t)
+
+    def _scan(self, reader: Work | None, exprs: Iterable[Expr], count: int = 1) -> None:
+        stack = [(self.expression(e), count) for e in exprs]
+        seen = set()
+        while stack:
+            e, times = item = stack.pop()
+            if item in seen or not (e.tensors or e.symbols):
+                continue
+            seen.add(item)
+            if not e.tensors:
+                self._want(*in_order(e.symbols))
+                continue
+            if e.op == "load":
+                self._read(e.attr, Use(reader, e if reader else None, times))
+            if e.op in ("reduce", "fold"):
+                times *= guess_size(e.args[1:] if e.op == "reduce" else e.args[2:])
+            stack += [(arg, times) for arg in e.args]
+
+    def _visit(self, item: Any) -> None:
+        if isinstance(item, Tensor):
+            self._scan(None, nested_expressions(item.shape))
+        match item:
+            case Map():
+                self._scan(item, [item.body], guess_size(item.shape))
+            case Scatter():
+                for write in item.writes:
+                    self._scan(item, write.expressions(), guess_size(write.shape))
+                    self._scan(None, nested_expressions(write.shape))
+            case Result():
+                self._want(item.step)
+            case Expr() if item.attr.definition is not None:
+                self._scan(None, [item.attr.definition])
+            case Expr() if isinstance(item.attr.owner, Branch | Loop):
+                self._want(item.attr.owner)
+            case Check():
+                self._scan(None, [item.condition, *item.numbers])
+            case Call():
+                self._want(*item.outputs.values())
+                self._scan(None, nested_expressions([item.params, item.tasks, item.work]))
+                for name, read in item.inputs.items():
+                    self._read(self.resolve(read.tensor), Use(item, operand=name))
+            case Branch():
+                self._want(*item.results)
+                self._scan(None, [item.condition])
+                for side, (scope, outputs) in enumerate(item.arms):
+                    self._want(*scope.checks)
+                    self._hand_over(item, side, scope, outputs)
+            case Loop():
+                self._want(*item.scope.checks, *item.state, *item.finals, *item.stacks)
+                self._scan(
+                    None, [item.enter, item.again, as_expr(0 if item.limit is None else item.limit)]
+                )
+                self._hand_over(item, "first", item.place.scope.home, item.first)
+                self._hand_over(item, "following", item.scope, item.following)
+                self._hand_over(item, "slice", item.scope, item.slices)
+
+
+def _load(t: Tensor, index: tuple[Expr, ...]) -> Expr:
+    if isinstance(t, Constant) and t.array.size and not any(t.array.strides):
+        return const(t.array.flat[0], t.dtype)
+    return t[index]

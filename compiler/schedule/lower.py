@@ -1,0 +1,393 @@
+"""Turns tensors into buffers, and the work that defines them into steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from onnxc.ir import (
+    Call,
+    Constant,
+    Expr,
+    Read,
+    Result,
+    Scatter,
+    Tensor,
+    as_expr,
+    equal,
+    select,
+    substitute,
+    variable,
+)
+from onnxc.ir.arithmetic import rewrite
+from onnxc.ir.checks import Check, Message
+from onnxc.ir.context import Label, Scope
+from onnxc.ir.control import Branch, Loop
+from onnxc.ir.expr import const, in_order
+from onnxc.ir.symbols import known_on_entry, step_symbol
+from onnxc.ir.tensors import Index, Map, Write
+from onnxc.schedule import program as steps
+from onnxc.schedule.discover import Discovery, nested_expressions
+from onnxc.schedule.fusion import Fusion, Tail
+from onnxc.schedule.loops import arrange, inherited_order
+from onnxc.schedule.program import Access, Buffer, Epilogue, Program, Step, Store, dense_strides
+
+_TRUE = const(True)
+
+
+class Lowering:
+    def __init__(self, scope: Scope, inputs: Sequence[Tensor], found: Discovery) -> None:
+        self.found, self.fusion, self.top = found, Fusion(found), scope
+        self.buffers: dict[Tensor, Buffer] = {}
+        self.bodies: dict[Tensor, Expr] = {}  # of inlined maps
+        self.origins: dict[Tensor, dict[Label, None]] = {}
+        self.blocks: dict[Scope, list[Step]] = {scope: []}
+        self.entry: list[steps.Require] = []
+        self.defined: set[Expr] = set()
+        self.required: set[tuple[Scope, Expr]] = set()
+        self.slots = {t: slot for slot, t in enumerate(found.outputs)}
+        self.movable = {
+            t
+            for (step, role, k), t in found.handed_over.items()
+            if role != "slice" and not _planned(_targets(step)[k])
+        }
+        for slot, t in enumerate(inputs):
+            self.buffers[t] = Buffer(t.dtype, t.shape, range(t.rank), "input")
+            self.buffers[t].slot = slot
+        self.inputs = [self.buffers[t] for t in inputs]
+
+    def run(self) -> Program:
+        ends = {tail.last: call for call, tail in self.fusion.tails.items()}
+        for work in self.found.work:
+            match work:
+                case Map() if work in self.fusion.inlined:
+                    self.origins[work] = self._origins(work, [work.body])
+                    self.bodies[work] = self._expand(work.body)
+                case Map() if work in ends:
+                    self._launch(ends[work], self.fusion.tails[ends[work]])
+                case Map():
+                    self._map(work)
+                case Scatter():
+                    self._scatter(work)
+                case Call():
+                    tail = self.fusion.tails.get(work)
+                    if tail is None or isinstance(tail.last, Result):
+                        self._launch(work, tail)
+                case Check():
+                    self._check(work)
+                case Branch():
+                    self._branch(work)
+                case Loop():
+                    self._loop(work)
+        outputs = [self.buffers[t] for t in self.found.outputs]
+        return Program(self.inputs, outputs, self.entry, self.blocks[self.top])
+
+    # Expressions
+
+    def _expand(self, e: Expr) -> Expr:
+        """`e` with inlined maps spelled out, so that it reads only tensors that have memory."""
+
+        def inline(x: Expr) -> Expr:
+            if x.op == "load" and x.attr in self.bodies:
+                return substitute(self.bodies[x.attr], dict(zip(x.attr.index, x.args)))
+            return x
+
+        return rewrite(self.found.expression(e), inline, lambda x: x.tensors)
+
+    def _addressed(self, expanded: Expr) -> Expr:
+        def address(x: Expr) -> Expr:
+            if x.op != "load":
+                return x
+            buffer = self._buffer(x.attr)
+            return buffer[buffer.address(x.args)]
+
+        return rewrite(expanded, address, lambda x: x.tensors)
+
+    def _lower(self, e: Expr) -> Expr:
+        return self._addressed(self._expand(e))
+
+    def _origins(self, work: Tensor | Call, exprs: Iterable[Expr]) -> dict[Label, None]:
+        sources = {t for e in exprs for t in self.found.expression(e).tensors if t in self.origins}
+        earlier = [
+            label for t in sorted(sources, key=lambda t: t.stamp) for label in self.origins[t]
+        ]
+        return dict.fromkeys([*earlier, *work.place.labels])
+
+    # Buffers and symbols
+
+    def _buffer(self, t: Tensor) -> Buffer:
+        """Constants get theirs on first use, and so does a loop's state, which its body reads."""
+        if t not in self.buffers:
+            assert isinstance(t, Constant) or (isinstance(t, Result) and t in t.step.state), t
+            self.buffers[t] = (
+                _constant(t, range(t.rank)) if isinstance(t, Constant) else self._new_buffer(t)
+            )
+        return self.buffers[t]
+
+    def _new_buffer(self, t: Tensor, order: Iterable[int] | None = None) -> Buffer:
+        axes = tuple(range(t.rank) if order is None or t in self.found.owned else order)
+        keep = isinstance(t, Result) and t.keep
+        planned = _planned(t) and t not in self.movable and not keep
+        buffer = self.buffers[t] = Buffer(
+            t.dtype, t.shape, axes, "planned" if planned else "dynamic"
+        )
+        buffer.label = t.place.labels[-1] if t.place.labels else None
+        buffer.keep = keep or t in self.slots
+        if t in self.slots and planned:
+            buffer.storage, buffer.slot = "output", self.slots[t]
+        return buffer
+
+    def _create(self, t: Tensor, scope: Scope, order: Iterable[int] | None = None) -> Buffer:
+        buffer = self._new_buffer(t, order)
+        self._emit(scope, steps.Create(buffer), nested_expressions(t.shape))
+        return buffer
+
+    def _emit(self, scope: Scope, step: Step, also: Iterable[Expr] = ()) -> None:
+        self._define([*steps.expressions(step), *also])
+        self.blocks.setdefault(scope.home, []).append(step)
+
+    def _define(self, exprs: Iterable[Expr]) -> None:
+        """Compute each symbol that depends on data, in its own scope, just before its first use."""
+        stack = [(s, False) for e in exprs for s in in_order(e.symbols)]
+        while stack:
+            symbol, ready = stack.pop()
+            info = symbol.attr
+            if symbol in self.defined or info.place is None or info.definition is None:
+                continue
+            value = self._lower(info.definition)
+            if ready:
+                self.defined.add(symbol)
+                self.blocks.setdefault(info.place.home, []).append(steps.Assign([(symbol, value)]))
+            else:
+                stack += [(symbol, True), *((s, False) for s in in_order(value.symbols))]
+
+    # Work
+
+    def _nest(
+        self, scope: Scope, index: Iterable[Expr], store: Store, labels: Iterable[Label], free: bool
+    ) -> None:
+        loops, store = arrange([i for i in index if not i.is_const], store)
+        self._emit(scope, steps.Nest(loops, store, free, tuple(labels)))
+
+    def _fill(
+        self, buffer: Buffer, scope: Scope, index: Index, value: Expr, labels: Iterable[Label]
+    ) -> None:
+        if 0 not in buffer.dims:
+            store = Store(buffer, buffer.address(index), value, _TRUE)
+            self._nest(scope, (index[axis] for axis in buffer.order), store, labels, True)
+
+    def _map(self, t: Map) -> None:
+        body = self._expand(t.body)
+        order = self.fusion.wanted_order.get(t) or inherited_order(t.index, body, self._buffer)
+        buffer = self._create(t, t.scope, order)
+        self._fill(buffer, t.scope, t.index, self._addressed(body), self._origins(t, [t.body]))
+
+    def _scatter(self, t: Scatter) -> None:
+        wanted = [
+            u.reader.inputs[u.operand]
+            for u in self.found.uses[t]
+            if isinstance(u.reader, Call) and u.operand
+        ]
+        orders = [read.axes for read in wanted if not read.inline] + [
+            inherited_order(write.index, self._expand(write.value), self._buffer)
+            for write in t.writes
+            if write.distinct and len(write.index) == t.rank
+        ]
+        buffer = self._create(t, t.scope, max(orders, key=orders.count, default=None))
+        for write in t.writes:
+            self._write(t, buffer, write)
+
+    def _write(self, t: Scatter, buffer: Buffer, write: Write) -> None:
+        when, value, *position = map(self._lower, write.expressions())
+        store = Store(buffer, buffer.address(position), value, when, write.combine)
+        index = list(write.index)
+        if write.distinct and len(index) == t.rank:
+            index = [index[axis] for axis in buffer.order]
+        self._nest(t.scope, index, store, self._origins(t, write.expressions()), write.distinct)
+
+    def _operand(self, call: Call, read: Read, labels: dict[Label, None]) -> Access:
+        t, scope = self.found.resolve(read.tensor), call.place.scope
+        index = tuple(variable(n) for n in t.shape)
+        labels |= self.origins.get(t, {})
+        if isinstance(t, Constant) and not read.inline:
+            buffer = _constant(t, read.axes)
+            return Access(index, buffer[buffer.address(index)])
+        value = self._addressed(
+            substitute(self.bodies[t], dict(zip(t.index, index)))
+            if isinstance(t, Map) and t in self.bodies
+            else t[index]
+        )
+        if read.inline or _is_dense(value, index, t, read):
+            return Access(index, value)
+        copy = Result(t.dtype, t.shape)
+        buffer = self._create(copy, scope, read.axes)
+        buffer.label = next(iter(call.place.labels), None)
+        self._fill(
+            buffer,
+            scope,
+            index,
+            value,
+            {**self.origins.get(t, {}), **dict.fromkeys(call.place.labels)},
+        )
+        return Access(index, buffer[buffer.address(index)])
+
+    def _launch(self, call: Call, tail: Tail | None) -> None:
+        scope, labels = call.place.scope, dict[Label, None]()
+        operands: dict[str, Access | Epilogue] = {
+            name: self._operand(call, read, labels) for name, read in call.inputs.items()
+        }
+        labels |= dict.fromkeys(call.place.labels)
+        written = []
+        for name, result in call.outputs.items():
+            if tail and name == call.fused:
+                operands[name] = epilogue = self._epilogue(result, tail, labels)
+                written.append(epilogue.store.buffer)
+            else:
+                written.append(buffer := self._create(result, scope, result.order))
+                index = tuple(variable(n) for n in result.shape)
+                operands[name] = Access(index, buffer[buffer.address(index)])
+        shapes = [
+            t.shape for t in (*call.outputs.values(), *(r.tensor for r in call.inputs.values()))
+        ]
+        numbers = nested_expressions([call.params, call.tasks, call.work, shapes])
+        self._emit(scope, steps.Launch(call, operands, written, tuple(labels)), numbers)
+
+    def _epilogue(self, result: Result, tail: Tail, labels: dict[Label, None]) -> Epilogue:
+        last, computed = tail.last, variable(None, dtype=result.dtype)
+        value = computed
+        if isinstance(last, Map):
+            labels |= self._origins(last, [last.body])
+            body = rewrite(
+                self._expand(last.body),
+                lambda x: computed if x.op == "load" and x.attr is result else x,
+                lambda x: result in x.tensors,
+            )
+            value = self._addressed(substitute(body, dict(zip(last.index, tail.position))))
+        depth = {tail.index[axis]: k for k, axis in enumerate(result.order)}
+        order = sorted(
+            range(last.rank),
+            key=lambda a: max(map(depth.__getitem__, tail.position[a].vars), default=-1),
+        )
+        buffer = self._create(last, result.scope, order)
+        return Epilogue(
+            tail.index, computed, Store(buffer, buffer.address(tail.position), value, _TRUE)
+        )
+
+    def _check(self, check: Check) -> None:
+        scope = check.place.scope.home
+        condition, *numbers = map(self._lower, (check.condition, *check.numbers))
+        if condition == 1 or any((outer, condition) in self.required for outer in scope.chain()):
+            return
+        self.required.add((scope, condition))
+        step = steps.Require(condition, check.message, tuple(numbers))
+        if scope is self.top and all(map(known_on_entry, (condition, *numbers))):
+            self.entry.append(step)
+        else:
+            self._emit(scope, step)
+
+    # Control flow
+
+    def _take_over(
+        self,
+        scope: Scope,
+        step: Branch | Loop,
+        pairs: Iterable[tuple[Result, Tensor]],
+        *also: tuple[Expr, Expr],
+    ) -> None:
+        """Move tensors into a step's results, and set the sizes that the step owns."""
+        sizes = list(also)
+        for target, source in pairs:
+            move = steps.Move(self.buffers[target], self.buffers[source])
+            self._emit(scope, move, nested_expressions(source.shape))
+            sizes += [
+                (a, as_expr(b))
+                for a, b in zip(target.shape, source.shape)
+                if a != b and _owned_by(a, step) and isinstance(a, Expr)
+            ]
+        self._emit(scope, steps.Assign(sizes))
+
+    def _handed(
+        self, step: Branch | Loop, role: object, targets: Sequence[Result]
+    ) -> list[tuple[Result, Tensor]]:
+        return [(t, self.found.handed_over[step, role, k]) for k, t in enumerate(targets)]
+
+    def _declare(self, scope: Scope, step: Branch | Loop, results: Iterable[Result]) -> None:
+        for t in results:
+            sizes = [n for n in nested_expressions(t.shape) if not _owned_by(n, step)]
+            self._emit(scope, steps.Create(self._new_buffer(t), allocate=False), sizes)
+
+    def _branch(self, step: Branch) -> None:
+        scope = step.place.scope
+        self._declare(scope, step, step.results)
+        for side, (arm, _) in enumerate(step.arms):
+            self._take_over(arm, step, self._handed(step, side, step.results))
+        then, otherwise = (self.blocks.pop(arm) for arm, _ in step.arms)
+        self._emit(scope, steps.If(self._lower(step.condition), then, otherwise))
+
+    def _loop(self, step: Loop) -> None:
+        scope, trip, going = step.place.scope, step.scope.trip, step_symbol(step)
+        assert trip is not None
+        self._declare(scope, step, step.stacks)
+        again = select(self._lower(step.again), 1, 0)
+        unknown = [
+            n for t in step.stacks for n in nested_expressions(t.shape) if _owned_by(n, step)
+        ]
+        start = [(trip, const(0)), (going, select(self._lower(step.enter), 1, 0))]
+        start += [(n, const(0)) for n in dict.fromkeys(unknown)]
+        for t in step.state:
+            self._emit(scope, steps.Create(self._buffer(t), allocate=False))
+        self._take_over(scope, step, self._handed(step, "first", step.state), *start)
+
+        self._emit(step.scope, steps.Assign([(going, again)]))
+        for stack, piece in self._handed(step, "slice", step.stacks):
+            self._append(step, trip, stack, piece)
+        following = self._handed(step, "following", step.state)
+        self._take_over(step.scope, step, following, (trip, trip + 1))
+        condition = (
+            going > 0 if step.limit is None else (going > 0) & (trip < self._lower(step.limit))
+        )
+        self._emit(scope, steps.While(condition, self.blocks.pop(step.scope)))
+
+        self._declare(scope, step, step.finals)
+        counts = {
+            n for t in step.stacks for n in nested_expressions(t.shape[:1]) if _owned_by(n, step)
+        }
+        self._take_over(scope, step, zip(step.finals, step.state), *((n, trip) for n in counts))
+
+    def _append(self, step: Loop, trip: Expr, stack: Result, piece: Tensor) -> None:
+        message = Message(step.place.labels[0], "a scan output changes its size from %d to %d")
+        for held, size in zip(map(as_expr, stack.shape[1:]), map(as_expr, piece.shape)):
+            if _owned_by(held, step):
+                self._emit(
+                    step.scope,
+                    steps.Require(equal(trip, 0) | equal(held, size), message, (held, size)),
+                )
+                self._emit(step.scope, steps.Assign([(held, size)]))
+        self._emit(step.scope, steps.Append(self.buffers[stack], trip, self.buffers[piece]))
+
+
+def _owned_by(dim: object, step: Branch | Loop) -> bool:
+    return isinstance(dim, Expr) and dim.op == "symbol" and dim.attr.owner is step
+
+
+def _targets(step: Branch | Loop) -> list[Result]:
+    return step.results if isinstance(step, Branch) else step.state
+
+
+def _planned(t: Tensor) -> bool:
+    return all(map(known_on_entry, t.shape))
+
+
+def _constant(t: Constant, order: Iterable[int]) -> Buffer:
+    buffer = Buffer(t.dtype, t.shape, tuple(order), "constant")
+    buffer.array = t.array.transpose(buffer.order)
+    return buffer
+
+
+def _is_dense(value: Expr, index: Index, t: Tensor, read: Read) -> bool:
+    if value.op != "load":
+        return False
+    axes = read.axes[t.rank - (t.rank if read.dense is None else read.dense) :]
+    strides, rest = dense_strides(t.shape, read.axes), value.args[0]
+    for axis in axes:
+        rest = rest - index[axis] * strides[axis]
+    return not rest.tensors and rest.vars.isdisjoint(index[axis] for axis in axes)

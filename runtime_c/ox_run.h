@@ -1,0 +1,247 @@
+/* What a run needs around its kernels: messages, threads, and memory of data-dependent size. */
+#ifndef OX_RUN_H
+#define OX_RUN_H
+
+#include <string.h>
+
+#include "onnxc.h"
+
+#if defined(__clang__)
+#define OX_UNOPTIMISED __attribute__((optnone, noinline))
+#pragma clang diagnostic ignored "-Wpass-failed" /* a loop that stays scalar is still right */
+#pragma clang diagnostic ignored "-Wtautological-compare"
+#elif defined(__GNUC__)
+#define OX_UNOPTIMISED __attribute__((optimize("O1"), noinline))
+#else
+#define OX_UNOPTIMISED
+#endif
+
+/* Inlining kernels into their caller multiplies the time to compile, and gains nothing. */
+#if defined(__clang__)
+#define OX_KERNEL static __attribute__((noinline, unused))
+#elif defined(__GNUC__)
+#define OX_KERNEL static __attribute__((noipa, unused))
+#else
+#define OX_KERNEL static
+#endif
+
+#if OX_LANES > 1
+#define OX_PRAGMA(text) _Pragma(#text)
+#define OX_SIMD OX_PRAGMA(omp simd)
+#define OX_SIMD_REDUCE(operation, ...) OX_PRAGMA(omp simd reduction(operation : __VA_ARGS__))
+#else
+#define OX_SIMD
+#define OX_SIMD_REDUCE(operation, ...)
+#endif
+
+#define OX_TRY(call) if ((status = (call)) != ONNXC_OK) return status
+
+#define OX_SHARED_WORK 300000 /* operations; less is quicker on one thread */
+#define OX_MOST_THREADS 256
+#define OX_MOST_BYTES 1099511627776.0 /* of one tensor */
+
+static inline int64_t ox_least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t ox_most(int64_t a, int64_t b) { return a > b ? a : b; }
+
+/* The start of part `k` when `count` things are dealt evenly into `parts`. */
+static inline int64_t ox_deal(int64_t count, int64_t parts, int64_t k) {
+    return count / parts * k + ox_least(k, count % parts);
+}
+
+/* One thread's share of a kernel. */
+typedef struct ox_task {
+    int64_t first, last;
+    void *scratch;
+    char *message; /* null while other threads run too */
+} ox_task;
+
+/* Heads each buffer of data-dependent size. The list is in the order of addresses. */
+typedef struct ox_block {
+    struct ox_block *previous, *next;
+    size_t bytes; /* with this header */
+} ox_block;
+
+typedef struct ox_run {
+    onnxc_context *context;
+    ox_task task;
+    size_t scratch_bytes, heap; /* blocks start at the offset `heap` */
+    ox_block blocks;            /* the list's head */
+} ox_run;
+
+/* Messages */
+
+static inline char *ox_put(char *to, const char *end, const char *text, const int64_t *numbers) {
+    for (; *text && to < end; text++) {
+        if (numbers && text[0] == '%' && text[1] == 'd') {
+            char digits[21], *digit = digits + 20;
+            uint64_t rest = *numbers < 0 ? 0 - (uint64_t)*numbers : (uint64_t)*numbers;
+            *digit = 0;
+            do *--digit = (char)('0' + rest % 10); while (rest /= 10);
+            if (*numbers++ < 0) *--digit = '-';
+            while (*digit && to < end) *to++ = *digit++;
+            text++;
+        } else {
+            *to++ = *text;
+            text += numbers && text[0] == '%' && text[1] == '%';
+        }
+    }
+    return to;
+}
+
+/* Each %d in `text` shows the next of `numbers`. */
+OX_KERNEL int ox_fail(char *message, const char *node, const char *text, const int64_t *numbers) {
+    static const int64_t none[1] = {0};
+    if (message) {
+        const char *end = message + ONNXC_MESSAGE_BYTES - 1;
+        if (*node) message = ox_put(ox_put(message, end, node, 0), end, ": ", 0);
+        *ox_put(message, end, text, numbers ? numbers : none) = 0;
+    }
+    return ONNXC_BAD_INPUT;
+}
+
+/* The workspace: planned buffers, then each thread's scratch, then blocks. */
+
+static inline int ox_threads(const onnxc_context *context) {
+    return context->pool ? (int)ox_most(1, ox_least(context->pool->threads, OX_MOST_THREADS)) : 1;
+}
+
+static inline int ox_need(onnxc_context *context, int64_t bytes) {
+    if ((uint64_t)bytes != (size_t)bytes) {
+        return ox_fail(context->message, "", "%d bytes of workspace cannot be addressed", &bytes);
+    }
+    if ((size_t)bytes > context->needed_bytes) context->needed_bytes = (size_t)bytes;
+    return ONNXC_OK;
+}
+
+static inline int ox_plan(onnxc_context *context, int64_t planned, int64_t scratch) {
+    context->needed_bytes = 0;
+    return ox_need(context, planned + scratch * ox_threads(context));
+}
+
+static inline int ox_check_room(onnxc_context *context, const char *node) {
+    int64_t sizes[2];
+    if (context->needed_bytes <= context->workspace_bytes) return ONNXC_OK;
+    sizes[0] = (int64_t)context->workspace_bytes, sizes[1] = (int64_t)context->needed_bytes;
+    ox_fail(context->message, node, "the workspace has %d bytes, but %d are needed", sizes);
+    return ONNXC_NO_ROOM;
+}
+
+static inline int ox_begin(ox_run *run, onnxc_context *context, int64_t planned, size_t scratch) {
+    const int status = ox_check_room(context, "");
+    run->context = context;
+    run->task.first = run->task.last = 0;
+    run->task.scratch = scratch && !status ? (char *)context->workspace + planned : 0;
+    run->task.message = context->message;
+    run->scratch_bytes = scratch;
+    run->heap = context->needed_bytes;
+    run->blocks.previous = run->blocks.next = 0;
+    return status;
+}
+
+static inline ox_block *ox_header(void *data) {
+    return (ox_block *)(void *)((char *)data - ONNXC_ALIGNMENT);
+}
+
+OX_KERNEL void ox_release(ox_run *run, void **data) {
+    (void)run;
+    if (*data) {
+        ox_block *block = ox_header(*data);
+        block->previous->next = block->next;
+        if (block->next) block->next->previous = block->previous;
+        *data = 0;
+    }
+}
+
+/* Makes `*data`, which is null or a block, hold `wanted` bytes. A block that grows keeps its
+ * contents and doubles, so that appending takes linear time. */
+OX_KERNEL int ox_reserve(ox_run *run, void **data, double wanted, const char *node) {
+    char *const workspace = (char *)run->context->workspace;
+    const size_t held = *data ? ox_header(*data)->bytes - ONNXC_ALIGNMENT : 0;
+    ox_block *before = &run->blocks, *block;
+    int64_t bytes, offset = (int64_t)run->heap;
+    int status;
+    if (!(wanted <= OX_MOST_BYTES)) {
+        const int64_t limit = (int64_t)OX_MOST_BYTES;
+        return ox_fail(run->task.message, node, "a tensor is over the limit of %d bytes", &limit);
+    }
+    if (*data && wanted <= (double)held) return ONNXC_OK;
+    bytes = ox_most((int64_t)wanted, 2 * (int64_t)held) + 2 * ONNXC_ALIGNMENT - 1;
+    bytes -= bytes % ONNXC_ALIGNMENT;
+    while (before->next && (char *)before->next - workspace < offset + bytes) {
+        before = before->next;
+        offset = (char *)before - workspace + (int64_t)before->bytes;
+    }
+    OX_TRY(ox_need(run->context, offset + bytes));
+    OX_TRY(ox_check_room(run->context, node));
+    block = (ox_block *)(void *)(workspace + offset);
+    block->previous = before, block->next = before->next, block->bytes = (size_t)bytes;
+    if (block->next) block->next->previous = block;
+    before->next = block;
+    if (held) memcpy((char *)block + ONNXC_ALIGNMENT, *data, held);
+    ox_release(run, data);
+    *data = (char *)block + ONNXC_ALIGNMENT;
+    return ONNXC_OK;
+}
+
+static inline void ox_move(ox_run *run, void **target, void **source) {
+    ox_release(run, target);
+    *target = *source;
+    *source = 0;
+}
+
+static inline void ox_copy(void *target, int64_t offset, const void *source, int64_t bytes) {
+    if (bytes > 0) memmove((char *)target + offset, source, (size_t)bytes);
+}
+
+/* Threads */
+
+typedef union ox_argument {
+    void *pointer;
+    int64_t number;
+} ox_argument;
+
+typedef int (*ox_part)(const ox_task *task, const ox_argument *arguments);
+
+typedef struct ox_job {
+    const ox_run *run;
+    ox_part part;
+    const ox_argument *arguments;
+    int64_t tasks;
+    int threads;
+    unsigned char *failed;
+} ox_job;
+
+static inline void ox_work(void *argument, int thread) {
+    const ox_job *job = (const ox_job *)argument;
+    ox_task task = job->run->task;
+    if (thread >= job->threads) return;
+    task.first = ox_deal(job->tasks, job->threads, thread);
+    task.last = ox_deal(job->tasks, job->threads, thread + 1);
+    if (task.scratch) task.scratch = (char *)task.scratch + job->run->scratch_bytes * (size_t)thread;
+    task.message = 0;
+    if (job->part(&task, job->arguments) != ONNXC_OK) job->failed[thread] = 1;
+}
+
+OX_KERNEL int ox_share(ox_run *run, int64_t tasks, int64_t work, ox_part part,
+                       const ox_argument *arguments) {
+    const int64_t most = ox_least(tasks, work / (OX_SHARED_WORK / 2));
+    const int threads = (int)ox_least(ox_threads(run->context), most);
+    if (tasks <= 0) return ONNXC_OK;
+    if (threads > 1) {
+        unsigned char failed[OX_MOST_THREADS];
+        ox_job job;
+        job.run = run, job.part = part, job.arguments = arguments, job.tasks = tasks;
+        job.threads = threads, job.failed = failed;
+        memset(failed, 0, (size_t)threads);
+        run->context->pool->run(run->context->pool, ox_work, &job);
+        if (!memchr(failed, 1, (size_t)threads)) return ONNXC_OK;
+        /* Fail again on one thread, so that the message does not depend on their number. */
+    }
+    run->task.first = 0, run->task.last = tasks;
+    return part(&run->task, arguments);
+}
+
+#define OX_SHARE(run, tasks, work, part, ...) \
+    ox_share(run, tasks, work, part, (const ox_argument[]){__VA_ARGS__})
+
+#endif
