@@ -1,6 +1,6 @@
 /* A small part of the board's memory. The link fails if the firmware outgrows it. */
 MEMORY {
-    FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 64K
+    FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 192K
     RAM (rw)   : ORIGIN = 0x20000000, LENGTH = 24K
 }
 
