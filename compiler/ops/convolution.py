@@ -21,6 +21,15 @@ def per_axis(given: Ints, rank: int, name: str) -> tuple[int, ...]:
     return values
 
 
+def edge_pads(pads: Ints, rank: int, auto_pad: AutoPad = "NOTSET") -> list[int]:
+    """The explicit padding: every axis's start, then every axis's end."""
+    edges = list(pads or [0] * 2 * rank)
+    fits = len(edges) == 2 * rank and all(0 <= n < 2**31 for n in edges)
+    require(fits, "pads must be {} numbers that are not negative, not {}", 2 * rank, edges)
+    require(auto_pad in ("NOTSET", "") or not any(edges), "it has both pads and auto_pad")
+    return edges
+
+
 def window(
     sizes: Sequence[Dim],
     kernel: Sequence[int],
@@ -33,10 +42,7 @@ def window(
     rank = len(sizes)
     kernel = per_axis(kernel, rank, "the kernel's shape")
     steps, gaps = per_axis(strides, rank, "strides"), per_axis(dilations, rank, "dilations")
-    edges = list(pads or [0] * 2 * rank)
-    fits = len(edges) == 2 * rank and all(0 <= n < 2**31 for n in edges)
-    require(fits, "pads must be {} numbers that are not negative, not {}", 2 * rank, edges)
-    require(auto_pad in ("NOTSET", "") or not any(edges), "it has both pads and auto_pad")
+    edges = edge_pads(pads, rank, auto_pad)
     before, output = list[Dim](), list[Dim]()
     for size, k, step, gap, low, high in zip(sizes, kernel, steps, gaps, edges, edges[rank:]):
         span = (k - 1) * gap + 1
@@ -55,6 +61,14 @@ def window(
     return Window(tuple(kernel), steps, gaps, tuple(before), tuple(output))
 
 
+def filter_shape(x: Tensor, w: Tensor, kernel_shape: Ints) -> list[int]:
+    require(x.rank == w.rank >= 3, "cannot convolve {} with the weight {}", x.shape, w.shape)
+    kernel = list(kernel_shape or [ir.static(n, "the kernel's shape") for n in w.shape[2:]])
+    agrees = len(kernel) == w.rank - 2 and ir.all_of(map(ir.equal, kernel, w.shape[2:]))
+    require(agrees, "kernel_shape {} does not match the weight {}", kernel, w.shape)
+    return kernel
+
+
 def filter_window(
     x: Tensor,
     w: Tensor,
@@ -64,10 +78,7 @@ def filter_window(
     strides: Ints,
     dilations: Ints,
 ) -> Window:
-    require(x.rank == w.rank >= 3, "cannot convolve {} with the weight {}", x.shape, w.shape)
-    kernel = list(kernel_shape or [ir.static(n, "the kernel's shape") for n in w.shape[2:]])
-    agrees = len(kernel) == w.rank - 2 and ir.all_of(map(ir.equal, kernel, w.shape[2:]))
-    require(agrees, "kernel_shape {} does not match the weight {}", kernel, w.shape)
+    kernel = filter_shape(x, w, kernel_shape)
     return window(x.shape[2:], kernel, auto_pad, pads, strides, dilations)
 
 
