@@ -3,9 +3,19 @@
 from __future__ import annotations
 
 from onnxc.graph import Graph
+from onnxc.passes.attention import recognise_attention
 from onnxc.passes.cleanup import merge_common_subexpressions, remove_dead_code
+from onnxc.passes.conv_padding import absorb_padding
+from onnxc.passes.conv_weights import fold_affine, fold_pointwise
+from onnxc.passes.driver import rewrite
+from onnxc.passes.gelu import recognise_gelu
+from onnxc.passes.norms import recognise_distributed_norm, recognise_norm
 
 
 def run(graph: Graph) -> None:
     remove_dead_code(graph)
     merge_common_subexpressions(graph)
+    rewrite(
+        graph, [recognise_norm, recognise_distributed_norm, recognise_gelu, recognise_attention]
+    )
+    rewrite(graph, [absorb_padding, fold_affine, fold_pointwise])
