@@ -139,6 +139,8 @@ def convert(e: Expr, dtype: DType) -> Expr:
         or not dtype.range[0] <= e.low <= e.high <= dtype.range[1]
     ):
         return make("cast", (e,), dtype)
+    if e.op == "quantize":  # a code that is widened at once need not be narrowed first
+        return make("quantize", e.args, dtype, bounds=(e.low, e.high))
     if e.op == "cast" and e.attr == "exact":
         return cast(e.args[0], dtype)
     return make("cast", (e,), dtype, "exact", bounds=(e.low, e.high))
@@ -289,7 +291,7 @@ def rebuild(e: Expr, args: tuple[Expr, ...]) -> Expr:
         case "ensure":
             return args[0] if args[1] == 1 else make("ensure", args, e.dtype, e.attr)
         case "opaque" | "quantize":
-            return make(e.op, args, e.dtype)
+            return make(e.op, args, e.dtype, bounds=(e.low, e.high))
         case "bitcast":
             return bitcast(args[0], e.dtype)
     return apply(e.op, *(map(to_index, args) if e.is_index else args))

@@ -119,7 +119,10 @@ def average_pool(
             for size, pad, start, gap, k in zip(sizes, after, starts, frame.dilations, frame.kernel)
         ]
 
-    return ir.tensor(sums.shape, lambda *i: sums[i] / ir.cast(ir.product(counts(i[2:])), x.dtype))
+    real = x.dtype if x.dtype.is_float else ir.dtypes.FLOAT32  # quantised codes sum as integers
+    return ir.tensor(
+        sums.shape, lambda *i: sums[i].astype(real) / ir.cast(ir.product(counts(i[2:])), real)
+    )
 
 
 def absolute_power(e: Expr, p: float) -> Expr:
