@@ -25,7 +25,7 @@ from onnxc.ir.arithmetic import (
 )
 from onnxc.ir.broadcast import broadcast_index, broadcast_shape, broadcast_to, elementwise
 from onnxc.ir.call import Call, Read
-from onnxc.ir.checks import checked_index, ensure, normalize_axis, require, same_dim
+from onnxc.ir.checks import checked_index, ensure, normalize_axis, require, same_dim, same_shape
 from onnxc.ir.composite import Data, Dictionary, Maybe, TensorSequence, sequence_of
 from onnxc.ir.control import Trip, branch, loop
 from onnxc.ir.expr import Dim, Expr, Scalar, Shape, as_dim, as_expr, const, variable
@@ -129,6 +129,7 @@ __all__ = [
     "require",
     "reshape",
     "same_dim",
+    "same_shape",
     "scalar",
     "select",
     "sequence_of",

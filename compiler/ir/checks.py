@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from onnxc.errors import DefinitionError
-from onnxc.ir.arithmetic import cast, equal, select, to_index, within
+from onnxc.ir.arithmetic import all_of, cast, equal, select, to_index, within
 from onnxc.ir.context import Label, Place, here, stamp
 from onnxc.ir.dtypes import BOOL, INT64
 from onnxc.ir.expr import Dim, Expr, Scalar, as_dim, as_expr, make
@@ -84,6 +84,10 @@ def same_dim(a: Dim, b: Dim, text: str, *shown: Any) -> Dim:
     """Require two sizes to agree, and return the simpler."""
     require(equal(a, b), text, *shown)
     return as_dim(min(a, b, key=lambda d: as_expr(d).size - as_expr(d).is_const))
+
+
+def same_shape(a: Sequence[Dim], b: Sequence[Dim]) -> Expr:
+    return all_of([len(a) == len(b), *map(equal, a, b)])
 
 
 def normalize_axis(axis: int, rank: int) -> int:

@@ -135,6 +135,22 @@ def gelu(x: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     return x.map(lambda e: e * apply("sigmoid", e * (slope + slope * 0.044715 * (e * e))))
 
 
+def _gated(gate: Tensor, value: Tensor) -> Tensor:
+    same = ir.same_shape(gate.shape, value.shape)
+    ir.require(same, "the shapes {} and {} differ", gate.shape, value.shape)
+    return ir.tensor(gate.shape, lambda *i: gate[i] * value[i])
+
+
+@op("GeGLU", widen=True)
+def geglu(a: Tensor, b: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
+    return _gated(gelu(a, approximate=approximate), b)
+
+
+@op("SwiGLU", widen=True)
+def swiglu(a: Tensor, b: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return _gated(swish(a, alpha=alpha), b)
+
+
 @op("Shrink")
 def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
     real = x if x.dtype.is_float else x.astype(FLOAT64)

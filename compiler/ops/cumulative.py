@@ -48,5 +48,5 @@ def cum_prod(x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool 
 
 
 @op("LogCumSumExp", widen=True)
-def log_cum_sum_exp(x: Tensor, *, axis: int = -1) -> Tensor:
+def log_cum_sum_exp(x: Tensor, *, axis: int = 0) -> Tensor:
     return prefix(x, axis, "logaddexp")

@@ -30,7 +30,7 @@ def _binary(name: str, function: Callable[[Expr, Expr], Scalar]) -> None:
     @op(name)
     def legacy(a: Tensor, b: Tensor, *, broadcast: bool = False, axis: int | None = None) -> Tensor:
         if not broadcast:
-            same = a.rank == b.rank and ir.all_of(map(equal, a.shape, b.shape))
+            same = ir.same_shape(a.shape, b.shape)
             require(same, "the shapes {} and {} differ, and broadcast is 0", a.shape, b.shape)
         elif axis is not None and b.size != 1:
             b = aligned(b, axis, a.rank)

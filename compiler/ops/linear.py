@@ -1,9 +1,10 @@
-"""Matrix products."""
+"""Matrix products and determinants."""
 
 from __future__ import annotations
 
 from onnxc import ir
-from onnxc.ir import Tensor, forms, require
+from onnxc.ir import Expr, Tensor, forms, require
+from onnxc.ir.dtypes import FLOAT64
 from onnxc.ops.registry import op
 
 
@@ -15,9 +16,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 def _scaled(t: Tensor, factor: float) -> Tensor:
     if factor == 1:
         return t
-    return (
-        t * factor if t.dtype.is_float else (t.astype(ir.dtypes.FLOAT64) * factor).astype(t.dtype)
-    )
+    return t * factor if t.dtype.is_float else (t.astype(FLOAT64) * factor).astype(t.dtype)
 
 
 @op("Gemm", widen=True)
@@ -32,10 +31,53 @@ def gemm(
     transB: bool = False,
     broadcast: bool = True,
 ) -> Tensor:
-    require(a.rank == b.rank == 2, "{} and {} are not both matrices", a.shape, b.shape)
-    y = forms.matmul(ir.swap_last(a) if transA else a, ir.swap_last(b) if transB else b)
+    require(b.rank == 2, "B is {}, which is not a matrix", b.shape)
+    y = forms.matmul(
+        ir.swap_last(a) if transA and a.rank > 1 else a, ir.swap_last(b) if transB else b
+    )
     y = _scaled(y, alpha)
     if c is None or beta == 0:
         return y
-    require(broadcast or c.rank == 2, "{} does not match {} without broadcast", c.shape, y.shape)
+    fits = broadcast or ir.same_shape(c.shape, y.shape)
+    require(fits, "the shapes {} and {} differ, and broadcast is 0", c.shape, y.shape)
     return y + ir.broadcast_to(_scaled(c, beta), y.shape)
+
+
+@op("GroupedMatMul", widen=True)
+def grouped_matmul(
+    x: Tensor, weights: Tensor, groups: Tensor, bias: Tensor | None = None, *, transB: bool = False
+) -> Tensor:
+    text, shapes = (
+        "cannot multiply {} by {} in the groups {}",
+        (x.shape, weights.shape, groups.shape),
+    )
+    require((x.rank, weights.rank, groups.rank) == (2, 3, 2), text, *shapes)
+    matrices = ir.swap_last(weights) if transB else weights
+    count, depth, columns = matrices.shape
+    require(ir.same_shape(x.shape, [groups.shape[0], depth]), text, *shapes)
+    if bias is not None:
+        fits = ir.same_shape(bias.shape, [count, columns])
+        require(fits, "the bias {} does not fit the weights {}", bias.shape, weights.shape)
+
+    # Gathering the matrices for `forms.matmul` would copy one for every row.
+    def element(m: Expr, s: Expr, n: Expr) -> Expr:
+        group = ir.checked_index(groups[m, s], count, negative=False)
+        total = ir.reduce("add", [depth], lambda k: x[m, k] * matrices[group, k, n])
+        return total if bias is None else total + bias[group, n]
+
+    return ir.tensor((*groups.shape, columns), element)
+
+
+@op("Det", widen=True)
+def determinant(x: Tensor) -> Tensor:
+    require(x.rank >= 2 and ir.equal(*x.shape[-2:]), "{} holds no square matrices", x.shape)
+    count, n = ir.product(x.shape[:-2]), x.shape[-1]
+    result = ir.Result(x.dtype, [count])
+    ir.Call(
+        "determinant",
+        {"x": ir.reshape(x, [count, n, n])},
+        {"y": result, "work": ir.Result(FLOAT64, [count, n, n])},
+        tasks=count,
+        work=x.size * n,
+    )
+    return ir.reshape(result, x.shape[:-2])
