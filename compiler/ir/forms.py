@@ -54,7 +54,7 @@ def matmul(a: Tensor, b: Tensor, zeros: Zeros | None = None) -> Tensor:
     text, shapes = "cannot multiply the matrices {} and {}", (a.shape, b.shape)
     require(a.rank > 0 and b.rank > 0, text, *shapes)
     if a.rank == 1:
-        return squeeze(matmul(unsqueeze(a, [0]), b, zeros), [-2])
+        return squeeze(matmul(unsqueeze(a, [0]), b, zeros), [-min(b.rank, 2)])
     if b.rank == 1:
         return squeeze(matmul(a, unsqueeze(b, [1]), zeros), [-1])
     depth = same_dim(a.shape[-1], b.shape[-2], text, *shapes)

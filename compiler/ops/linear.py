@@ -76,7 +76,7 @@ def determinant(x: Tensor) -> Tensor:
     ir.Call(
         "determinant",
         {"x": ir.reshape(x, [count, n, n])},
-        {"y": result, "work": ir.Result(FLOAT64, [count, n, n])},
+        {"y": result, "copies": ir.Result(FLOAT64, [count, n, n])},
         tasks=count,
         work=x.size * n,
     )

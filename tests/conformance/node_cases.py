@@ -13,6 +13,7 @@ from onnx.backend.test.runner import Runner
 
 import onnxc
 import onnxc.backend
+import onnxc.pipeline  # once, and not in every worker
 
 MODES = ("given", "folded", "open")
 STORE = Path(__file__).parents[2] / "build" / f"node-tests-{onnx.__version__}.pickle"
@@ -127,14 +128,14 @@ def _compare(case, got, want):
 
 
 def outcome(case, mode):
-    """One of "passed", "refused" and "wrong", and why. Any exception is a crash."""
+    """One of "passed", "refused", "wrong" and "crashed", and why."""
     for inputs, expected in case.data_sets:
         model, feeds = variant(case, mode, copy.deepcopy(inputs))
         try:
             with warnings.catch_warnings(action="ignore", category=onnxc.ModelWarning):
                 got = onnxc.backend.prepare(model, threads=1).run(feeds)
         except onnxc.Error as error:
-            return "refused", str(error)
+            return "crashed" if "C compiler" in str(error) else "refused", str(error)
         try:
             _compare(case, got, expected)
         except AssertionError as error:
