@@ -9,19 +9,44 @@ if TYPE_CHECKING:
     from onnxc import backend
     from onnxc.api import compile
     from onnxc.module import Model, load
+    from onnxc.session import (
+        ExecutionMode,
+        GraphOptimizationLevel,
+        InferenceSession,
+        ModelMetadata,
+        NodeArg,
+        RunOptions,
+        SessionOptions,
+        disable_telemetry_events,
+        get_available_providers,
+        get_device,
+        set_default_logger_severity,
+    )
 
 __all__ = [
     "CompileError",
     "Error",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
     "Model",
+    "ModelMetadata",
     "ModelWarning",
+    "NodeArg",
     "RunError",
+    "RunOptions",
+    "SessionOptions",
     "backend",
     "compile",
+    "disable_telemetry_events",
+    "get_available_providers",
+    "get_device",
     "load",
+    "set_default_logger_severity",
 ]
 
 # Imported on first use: onnx takes longer to import than a compiled model to load and run.
+# The names that are not listed here are onnxruntime's.
 _HOMES = {"compile": "api", "load": "module", "Model": "module"}
 
 
@@ -30,8 +55,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("onnxc.backend")
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("onnxc")
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"onnxc.{_HOMES[name]}"), name)
+    if name in __all__:
+        return getattr(importlib.import_module(f"onnxc.{_HOMES.get(name, 'session')}"), name)
     raise AttributeError(f"module 'onnxc' has no attribute {name!r}")
 
 

@@ -140,6 +140,13 @@ def name_of(folder: Path) -> str:
     return f"{name}_" if taken else name
 
 
+def check_runnable(target: Target) -> None:
+    if target.machine not in (None, host_machine()):
+        raise CompileError(
+            f"a Python module for {target.name} cannot be built on {host_machine()}; use --emit c"
+        )
+
+
 def _dim_option(name: str, value: Any) -> int | tuple[int, int]:
     is_range = isinstance(value, tuple | list)
     with contextlib.suppress(TypeError, ValueError):
@@ -183,10 +190,7 @@ def _cached_module(source: Source, name: str, options: Options, target: Target) 
         files, facts = make_package(generated, target, compiler)
         return files, facts | {"warnings": list(dict.fromkeys(remarks))}
 
-    if target.machine not in (None, host_machine()):
-        raise CompileError(
-            f"a Python module for {target.name} cannot be built on {host_machine()}; use --emit c"
-        )
+    check_runnable(target)
     compiler = find_compiler()
     versions = cache.source_digest(), onnx.__version__, np.__version__
     content = fingerprint(_checked(source))

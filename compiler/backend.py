@@ -14,7 +14,7 @@ from onnxc.api import compile
 from onnxc.errors import CompileError, RunError
 from onnxc.module import Model
 
-_COMPILE_OPTIONS = ("dims", "shapes", "overridable", "strict_math", "target", "threads")
+COMPILE_OPTIONS = ("dims", "shapes", "overridable", "strict_math", "target", "threads")
 
 
 class BackendRep(base.BackendRep):
@@ -41,7 +41,7 @@ class Backend(base.Backend):
         """Takes the keywords of `onnxc.compile`. ONNX's test runner passes others too."""
         if not cls.supports_device(device):
             raise CompileError(f"onnxc compiles for the CPU, not for {device!r}")
-        options = {name: kwargs[name] for name in _COMPILE_OPTIONS if name in kwargs}
+        options = {name: kwargs[name] for name in COMPILE_OPTIONS if name in kwargs}
         return BackendRep(compile(model, **options))
 
     @classmethod

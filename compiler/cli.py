@@ -3,49 +3,168 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import io
+import json
+import os
 import re
 import sys
+import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import onnxc
 from onnxc.target import TARGETS, find_target
+from onnxc.tools.terminal import printable, progress, size_text, table
+
+if TYPE_CHECKING:
+    from onnxc.options import Options
+
+_EXAMPLES = {
+    "onnxc": """
+        onnxc inspect model.onnx                       # will it compile?
+        onnxc verify model.onnx                        # is the answer right?
+        onnxc bench model.onnx --against onnxruntime   # is it faster?
+        onnxc compile model.onnx -o net                # then: import net""",
+    "compile": """
+        onnxc compile model.onnx -o net
+        onnxc compile model.onnx --dim batch=1 --dim sequence=1..512
+        onnxc compile model.onnx --emit c --target generic --shape image=1x3x224x224""",
+    "run": """
+        onnxc run model.onnx --input image=cat.npy
+        onnxc run net --input inputs.npz -o outputs.npz""",
+    "verify": """
+        onnxc verify model.onnx --dim sequence=128
+        onnxc verify model.onnx --data test_data_set_0""",
+    "bench": """
+        onnxc bench model.onnx --threads 1 --against onnxruntime
+        onnxc bench model.onnx --profile --trace trace.json""",
+    "inspect": """
+        onnxc inspect model.onnx
+        onnxc inspect model.onnx --dim batch=1 --graph graph.svg""",
+    "cache": """
+        onnxc cache
+        onnxc cache clear""",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            return int(arguments.command(arguments))
+            status = int(arguments.command(arguments))
+            sys.stdout.flush()
+            return status
         except onnxc.Error as error:
-            print(f"onnxc: error: {error}", file=sys.stderr)
+            _show_error(str(error))
             return 1
+        except MemoryError:
+            _show_error("there is not enough memory")
+            return 1
+        except BrokenPipeError:  # as under `| head`; Python would flush again on exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
         except KeyboardInterrupt:
             return 130
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="onnxc", description=onnxc.__doc__)
+    def with_examples(name: str) -> dict[str, Any]:
+        epilog = "examples:" + textwrap.indent(textwrap.dedent(_EXAMPLES[name]), "  ")
+        return {"epilog": epilog, "formatter_class": argparse.RawDescriptionHelpFormatter}
+
+    def command(name: str, run: Callable[..., int], about: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=about, description=about, **with_examples(name))
+        added.set_defaults(command=run)
+        return added
+
+    parser = argparse.ArgumentParser("onnxc", description=onnxc.__doc__, **with_examples("onnxc"))
     parser.add_argument("--version", action="version", version=f"onnxc {onnxc.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    compile = commands.add_parser("compile", help="write a Python module, a C bundle or a wheel")
-    compile.set_defaults(command=_compile)
-    compile.add_argument("model", type=Path)
-    compile.add_argument(
-        "-o", "--output", type=Path, metavar="DIR", help="by default, named after the model's file"
-    )
+    compile = command("compile", _compile, "write a Python module, a C bundle or a wheel")
+    _add_output(compile, "DIR", "by default, named after the model's file")
     compile.add_argument("--emit", choices=["module", "c", "wheel"], default="module")
-    compile.add_argument(
-        "--target",
-        choices=["native", *TARGETS],
-        metavar="T",
-        help="one of %(choices)s; by default ONNXC_TARGET, or else native",
+
+    run = command("run", _run, "run a model or a compiled module on files")
+    run.add_argument("model", type=Path, metavar="MODEL_OR_DIR")
+    run.add_argument(
+        "--input",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="NAME=FILE",
+        help="an .npy, .npz or .pb file; one that holds its own names needs no NAME=",
     )
-    compile.add_argument(
+    _add_output(run, "FILE.npz", "write the outputs here")
+    _add_shape_options(run)
+
+    verify = command("verify", _verify, "compare with stored outputs, or with onnxruntime")
+
+    bench = command("bench", _bench, "measure latency, compile time, load time and memory")
+    bench.add_argument("--against", choices=["onnxruntime"], help="time it too, in turns")
+    bench.add_argument("--profile", action="store_true", help="time each kernel")
+    bench.add_argument("--trace", type=Path, metavar="FILE", help="write a profile for Perfetto")
+    bench.add_argument(
+        "--seconds", type=_seconds, default=2.0, metavar="S", help="for each engine (default 2)"
+    )
+
+    inspect = command("inspect", _inspect, "show whether a model compiles, and to what")
+    inspect.add_argument(
+        "--graph",
+        type=_picture,
+        metavar="FILE",
+        help="draw the graph before and after the passes: .dot, .svg, .png or .pdf",
+    )
+
+    cache = command("cache", _cache, "show or clear the cache of compiled models")
+    cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
+
+    for each in (compile, verify, bench, inspect):
+        each.add_argument("model", type=Path)
+        _add_shape_options(each)
+        each.add_argument(
+            "--overridable",
+            action="append",
+            default=[],
+            metavar="INITIALIZER",
+            help="let a run feed this initializer",
+        )
+        each.add_argument(
+            "--strict-math", action="store_true", help="no fast algorithm that can spread a NaN"
+        )
+    for each in (compile, inspect):
+        each.add_argument(
+            "--target",
+            choices=["native", *TARGETS],
+            metavar="T",
+            help="one of %(choices)s; by default ONNXC_TARGET, or else native",
+        )
+    for each in (run, bench):
+        each.add_argument("--threads", type=_count, metavar="N", help="by default, every core")
+    for each in (verify, bench):
+        each.add_argument(
+            "--data",
+            type=Path,
+            metavar="DIR",
+            help="a folder of input_0.pb, output_0.pb...; without it, inputs are made up",
+        )
+    for each in (verify, bench, inspect):
+        each.add_argument("--json", action="store_true", help="print the report as JSON")
+    return parser
+
+
+def _add_output(parser: argparse.ArgumentParser, metavar: str, about: str) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar=metavar, help=about)
+
+
+def _add_shape_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--dim",
         type=_dim,
         action="append",
@@ -53,7 +172,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME=N|NAME=LOW..HIGH",
         help="fix or bound a named dimension",
     )
-    compile.add_argument(
+    parser.add_argument(
         "--shape",
         type=_shape,
         action="append",
@@ -61,29 +180,161 @@ def _parser() -> argparse.ArgumentParser:
         metavar="INPUT=1x3x224x224",
         help="replace an input's shape; with commas it takes names too, as ids=batch,128",
     )
-    compile.add_argument(
-        "--overridable",
-        action="append",
-        default=[],
-        metavar="INITIALIZER",
-        help="let a run feed this initializer",
+
+
+def _options(arguments: argparse.Namespace) -> Options:
+    from onnxc.api import make_options
+
+    return make_options(
+        dict(arguments.dim),
+        dict(arguments.shape),
+        getattr(arguments, "overridable", ()),
+        getattr(arguments, "strict_math", False),
     )
-    compile.add_argument(
-        "--strict-math", action="store_true", help="no fast algorithm that can spread a NaN"
-    )
-    return parser
 
 
 def _compile(arguments: argparse.Namespace) -> int:
     from onnxc import api
 
-    options = api.make_options(
-        dict(arguments.dim), dict(arguments.shape), arguments.overridable, arguments.strict_math
-    )
     output = arguments.output or Path(api.name_of(Path(arguments.model.stem)))
-    write = api.WRITERS[arguments.emit]
-    print(write(arguments.model, options, find_target(arguments.target), output))
+    write, target = api.WRITERS[arguments.emit], find_target(arguments.target)
+    with progress(f"compiling {arguments.model.name}"):
+        written = write(arguments.model, _options(arguments), target, output)
+    print(written)
     return 0
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    import numpy as np
+
+    from onnxc.tools import files
+
+    if not os.path.isdir(arguments.model):
+        from onnxc import api
+
+        with progress(f"compiling {arguments.model.name}"):
+            model = api.build(arguments.model, _options(arguments), threads=arguments.threads)
+    elif arguments.dim or arguments.shape:
+        raise onnxc.Error(f"'{arguments.model}' is compiled; --dim and --shape need an .onnx file")
+    else:
+        model = onnxc.load(arguments.model, arguments.threads)
+    inputs = files.read_inputs(arguments.input, model.inputs)
+    read = [files.split_argument(each, model.inputs)[1] for each in arguments.input]
+    _check_not_read(arguments.output, [arguments.model, *read])
+    outputs = model.run(inputs)
+    if arguments.output:
+        files.write_outputs(arguments.output, outputs)
+    rows = []
+    for name, array in files.flattened(outputs):
+        values = np.array2string(array.ravel(), 1000, 4, threshold=10, separator=", ")
+        rows.append((name, f"{array.dtype.name}{list(array.shape)}", values))
+    _show(table(rows, "<<<"))
+    return 0
+
+
+def _verify(arguments: argparse.Namespace) -> int:
+    from onnxc.tools import verify
+
+    report = verify.verify(arguments.model, _options(arguments), arguments.data)
+    _report(arguments, report, verify.lines)
+    return 0 if report["ok"] else 1
+
+
+def _bench(arguments: argparse.Namespace) -> int:
+    from onnxc.tools import bench
+
+    _check_not_read(arguments.trace, [arguments.model])
+    report = bench.bench(
+        arguments.model,
+        _options(arguments),
+        arguments.data,
+        threads=arguments.threads,
+        seconds=arguments.seconds,
+        against=arguments.against,
+        profile=bool(arguments.profile or arguments.trace),
+    )
+    _report(arguments, report, bench.lines)
+    if arguments.trace:
+        bench.write_trace(arguments.trace, report["kernels"])
+    return 0
+
+
+def _inspect(arguments: argparse.Namespace) -> int:
+    from onnxc.frontend.load import load
+    from onnxc.tools import inspect, picture
+
+    with progress(f"reading {arguments.model.name}"):
+        model, options = load(arguments.model), _options(arguments)
+        report = inspect.inspect(model, options, find_target(arguments.target))
+    _report(arguments, report, inspect.lines)
+    if arguments.graph:
+        with progress("drawing"):
+            picture.write_picture(arguments.graph, model, options, report["ok"])
+    if not report["ok"]:
+        raise onnxc.CompileError(report["error"])
+    return 0
+
+
+def _cache(arguments: argparse.Namespace) -> int:
+    from onnxc.toolchain import cache
+
+    try:
+        entries = cache.entries()
+        held = f"{len(entries)} entries, {size_text(sum(map(cache.size_of, entries)))}"
+        if arguments.action == "clear":
+            cache.clear()
+    except OSError as error:
+        raise onnxc.Error(f"cannot {arguments.action} the cache: {error}") from None
+    _show([f"{cache.cache_folder()}: {'removed ' if arguments.action == 'clear' else ''}{held}"])
+    return 0
+
+
+def _check_not_read(output: Path | None, read: Iterable[Path]) -> None:
+    for path in read:
+        with contextlib.suppress(OSError):  # one of them does not exist
+            if output and output.samefile(path):
+                raise onnxc.Error(f"'{output}' is read by this command; write to another file")
+
+
+def _report(
+    arguments: argparse.Namespace,
+    report: dict[str, Any],
+    lines: Callable[[dict[str, Any]], Iterable[str]],
+) -> None:
+    _show(json.dumps(report, indent=1).splitlines() if arguments.json else lines(report))
+
+
+def _show(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def _show_error(message: str) -> None:
+    # Further lines are indented, so that a name with a line break cannot pass for a message.
+    text = "\n  ".join(map(printable, message.split("\n")))
+    print(f"onnxc: error: {text}", file=sys.stderr)
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    print(f"onnxc: warning: {printable(str(message))}", file=sys.stderr)
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]*", text):
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, got {text!r}")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text):
+        raise argparse.ArgumentTypeError(f"expected a number of seconds, got {text!r}")
+    return float(text)
+
+
+def _picture(text: str) -> Path:
+    if Path(text).suffix not in (".dot", ".svg", ".png", ".pdf"):
+        raise argparse.ArgumentTypeError(f"expected a .dot, .svg, .png or .pdf file, got {text!r}")
+    return Path(text)
 
 
 def _dim(text: str) -> tuple[str, int | tuple[int, int]]:
@@ -105,7 +356,3 @@ def _shape(text: str) -> tuple[str, tuple[int | str, ...]]:
             f"expected INPUT=1x3x224x224, or with commas INPUT=batch,128; got {text!r}"
         )
     return name, tuple(int(dim) if dim.strip().isdecimal() else dim.strip() for dim in dims)
-
-
-def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
-    print(f"onnxc: warning: {message}", file=sys.stderr)

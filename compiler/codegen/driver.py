@@ -45,6 +45,7 @@ class Driver:
         self.strings: dict[tuple[str, ...], str] = {}
         self.reports: list[KernelReport] = []
         self._offsets: dict[Tensor, int] = {}
+        self._open_loops = 0
         self.printer = Printer(self)
         self._block(program.steps)
         for slot, buffer in enumerate(program.outputs):
@@ -125,7 +126,9 @@ class Driver:
                 with printer.block("for (;;)"):
                     with printer.scope():
                         self._line(f"if (!{printer.operand(step.condition)}) break;")
+                    self._open_loops += 1
                     self._block(step.body)
+                    self._open_loops -= 1
 
     def _assign(self, values: list[tuple[Expr, Expr]]) -> None:
         self.printer.prepare(*(value for _, value in values))
@@ -178,7 +181,8 @@ class Driver:
         self._line(
             call(head + name, ["&run" if function.is_shared else "&run.task", *arguments], ");")
         )
-        operations = self.sizes.formula(function.work) if method != "loop" else ""
+        is_counted = method != "loop" and not self._open_loops  # trips are not counted
+        operations = self.sizes.formula(function.work) if is_counted else ""
         self.reports.append(
             KernelReport(name, method, tuple(label.name for label in labels), operations)
         )

@@ -64,7 +64,7 @@ def fingerprint(source: Source) -> str:
     if path and content.obj.find(b"location") >= 0:  # type: ignore[attr-defined]
         external = ExternalData(path)
         files = {}
-        for tensor in _model_tensors(_parse(content, path)):
+        for tensor in model_tensors(_parse(content, path)):
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
                 with naming(f"tensor {tensor.name!r}"):
                     location = location_of(tensor)
@@ -154,7 +154,7 @@ def _metadata(proto: onnx.ModelProto) -> ModelMetadata:
     )
 
 
-def _model_tensors(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+def model_tensors(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     yield from _graph_tensors(proto.graph)
     for function in proto.functions:
         yield from _attribute_tensors(function.attribute_proto)

@@ -47,6 +47,13 @@ def entries() -> list[Path]:
     return [path for path in cache_folder().glob("*/*") if not path.name.startswith(".")]
 
 
+def clear() -> None:
+    """Leaves what another process is writing."""
+    for folder in entries():
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+
+
 def size_of(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 

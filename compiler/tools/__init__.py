@@ -1,0 +1,1 @@
+"""What the command line's inspect, verify, bench and run do."""

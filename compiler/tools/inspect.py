@@ -1,0 +1,133 @@
+"""`onnxc inspect`: will the model compile, and to what?"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import onnx
+
+from onnxc import pipeline
+from onnxc.errors import CompileError
+from onnxc.frontend.importer import all_nodes, unsupported
+from onnxc.frontend.inputs import declared_shape
+from onnxc.frontend.model import LoadedModel
+from onnxc.ops.registry import qualified
+from onnxc.options import Options
+from onnxc.ports import Port
+from onnxc.target import Target
+from onnxc.toolchain.sources import describe
+from onnxc.tools.terminal import listing, size_text, table, tally
+
+Report = dict[str, Any]
+
+_SHOWN_ROWS = 20  # of inputs, outputs or kinds of kernel
+
+
+def inspect(model: LoadedModel, options: Options, target: Target) -> Report:
+    """Does everything but call the C compiler."""
+    graph = model.graph
+    missing = unsupported(graph)
+    report: Report = {
+        "producer": model.metadata.producer,
+        "opsets": {domain or "ai.onnx": version for domain, version in model.opsets.items()},
+        "inputs": [_declared(each) for each in graph.inputs if each.name not in graph.constants],
+        "outputs": [_declared(each) for each in graph.outputs],
+        "operators": tally(qualified(node.domain, node.op_type) for node in all_nodes(graph)),
+        "unsupported": {name: [node.name for node in nodes] for name, nodes in missing.items()},
+    }
+    try:
+        return report | _compiled(model, options, target) | {"ok": True, "error": None}
+    except CompileError as error:
+        return report | {"ok": False, "error": str(error)}
+
+
+def _declared(value: onnx.ValueInfoProto) -> Report:
+    kind, shape = value.type.WhichOneof("value"), declared_shape(value.type.tensor_type)
+    text = (kind or "unknown").removesuffix("_type")
+    if (code := value.type.tensor_type.elem_type) in onnx.helper.get_all_tensor_dtypes():
+        text = onnx.helper.tensor_dtype_to_np_dtype(code).name.replace("object", "string")
+    if shape is not None:
+        text += f"[{', '.join('?' if dim is None else str(dim) for dim in shape)}]"
+    return {"name": value.name, "type": text, "shape": shape}
+
+
+def _compiled(model: LoadedModel, options: Options, target: Target) -> Report:
+    generated = pipeline.generate(model, "model", target.units[:1], options)
+    manifest, source = describe(generated, target, ""), generated.sources[0]
+    op_types = {node.name: node.op_type for node in all_nodes(model.graph)}
+    in_kernels = {name for kernel in source.kernels for name in kernel.nodes}
+    idle = (
+        n for n in all_nodes(model.graph) if n.name not in in_kernels and not any(n.subgraphs())
+    )
+    ports = {
+        side: [
+            {"name": p.name, "type": p.type, "shape": p.shape} for p in map(Port, manifest[side])
+        ]
+        for side in ("inputs", "outputs")
+    }
+    return ports | {
+        "unit": source.unit.name,
+        "folded": tally(node.op_type for node in idle),
+        "kernels": [
+            {
+                "function": kernel.function,
+                "method": kernel.method,
+                "nodes": kernel.nodes,
+                "operators": [op_types.get(name, "?") for name in kernel.nodes],
+            }
+            for kernel in source.kernels
+        ],
+        "weights_bytes": generated.weights.size,
+        "workspace_bytes": source.workspace_bytes,
+        "thread_bytes": source.thread_bytes,
+        "data_dependent": source.data_dependent,
+    }
+
+
+def lines(report: Report) -> Iterator[str]:
+    opsets = ", ".join(f"{domain} {version}" for domain, version in report["opsets"].items())
+    yield f"Opsets: {opsets}" + (f"; made by {report['producer']}" if report["producer"] else "")
+    for side in ("inputs", "outputs"):
+        yield f"{side.capitalize()}:"
+        yield from _first_rows([(port["name"], port["type"]) for port in report[side]], "<<")
+    yield f"Operators, in {sum(report['operators'].values())} nodes:"
+    yield from _counts(report["operators"])
+    if report["unsupported"]:
+        yield "Not supported:"
+        rows = [(name, listing(nodes, 3)) for name, nodes in report["unsupported"].items()]
+        yield from table(rows, "<<")
+    if report["ok"]:
+        yield from _compiled_lines(report)
+
+
+def _compiled_lines(report: Report) -> Iterator[str]:
+    if report["folded"]:
+        yield f"Folded away, or read in place, {sum(report['folded'].values())} nodes:"
+        yield from _counts(report["folded"])
+    kernels = report["kernels"]
+    fused = sum(len(kernel["nodes"]) > 1 for kernel in kernels)
+    yield f"Kernels for {report['unit']}: {len(kernels)}, of which {fused} fuse several nodes"
+    kinds = Counter((kernel["method"], listing(kernel["operators"], 8)) for kernel in kernels)
+    tuned_first = sorted(kinds.most_common(), key=lambda item: item[0][0] == "loop")
+    rows = [(f"{count} x", method, nodes or "a copy") for (method, nodes), count in tuned_first]
+    yield from _first_rows(rows, "><<")
+    yield f"Weights: {size_text(report['weights_bytes'])}"
+    if report["workspace_bytes"] is None:
+        yield "Workspace: depends on open dimensions; fix or bound them with --dim or --shape"
+    else:
+        more = ", and more as the data needs" if report["data_dependent"] else ""
+        yield f"Workspace: {size_text(report['workspace_bytes'])} on one thread{more}"
+
+
+def _counts(counts: dict[str, int]) -> Iterator[str]:
+    items = [f"{name} {count}" for name, count in counts.items()]
+    for start in range(0, len(items), 6):
+        yield "  " + ", ".join(items[start : start + 6])
+
+
+def _first_rows(rows: list[Any], align: str) -> Iterator[str]:
+    yield from table(rows[:_SHOWN_ROWS], align)
+    if len(rows) > _SHOWN_ROWS:
+        yield f"  and {len(rows) - _SHOWN_ROWS} more; --json lists them all"
