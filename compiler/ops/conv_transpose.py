@@ -74,7 +74,12 @@ def _phase_filters(w: Tensor, axes: Sequence[_Axis], groups: int) -> Tensor:
 
 
 def _by_phases(
-    x: Tensor, w: Tensor, b: Tensor | None, axes: Sequence[_Axis], groups: int
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None,
+    axes: Sequence[_Axis],
+    groups: int,
+    zeros: forms.Zeros | None,
 ) -> Tensor:
     width = w.shape[1]
     layout = groups, *(axis.stride for axis in axes), width
@@ -86,7 +91,7 @@ def _by_phases(
         tuple(axis.before for axis in axes),
         tuple(ir.scalar(ir.ceil_divide(axis.shifted(axis.length), axis.stride)) for axis in axes),
     )
-    phased = forms.conv(x, _phase_filters(w, axes, groups), frame, groups)
+    phased = forms.conv(x, _phase_filters(w, axes, groups), frame, groups, zeros)
     if b is not None:
         require(b.rank == 1 and ir.equal(b.size, shape[1]), "{} is no bias for {}", b.shape, shape)
         repeated = ir.tensor(layout, lambda group, *rest: b[group * width + rest[-1]])
@@ -114,6 +119,7 @@ def conv_transpose(
     output_shape: Ints = None,
     pads: Ints = None,
     strides: Ints = None,
+    zeros: forms.Zeros | None = None,  # of quantised operands; the weight's must be 0
 ) -> Tensor:
     rank = x.rank - 2
     kernel = per_axis(filter_shape(x, w, kernel_shape), rank, "the kernel's shape")
@@ -138,4 +144,5 @@ def conv_transpose(
             crop, length = edges[k], full - edges[k] - edges[rank + k]
         return _Axis(kernel[k], steps[k], gaps[k], crop, ir.dimension(length, "an output size"))
 
-    return _by_phases(x, w, b, [axis(k, size) for k, size in enumerate(x.shape[2:])], group)
+    axes = [axis(k, size) for k, size in enumerate(x.shape[2:])]
+    return _by_phases(x, w, b, axes, group, zeros)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from onnxc import ir
 from onnxc.ir import Tensor, forms, require
 from onnxc.ir.dtypes import FLOAT32, INT8, INT32, UINT8
+from onnxc.ops.conv_transpose import conv_transpose
 from onnxc.ops.convolution import AutoPad, Ints, by_channel, filter_window
 from onnxc.ops.quantization import (
     centred,
@@ -198,6 +201,13 @@ def conv_integer(
     left = single(zero_point(x_zero_point, x.dtype), "the input's zero point")
     right = _per_filter(zero_point(w_zero_point, w.dtype), w)
     return forms.conv(x, w, frame, group, forms.Zeros(left, right))
+
+
+@op("onnxc.ConvTransposeInteger")
+def conv_transpose_integer(x: Tensor, w: Tensor, x_zero_point: Tensor, *, given: Any) -> Tensor:
+    """`given` holds the attributes of a ConvTranspose. The weight's zero point is 0."""
+    zeros = forms.Zeros(single(x_zero_point, "the zero point"), zero_point(None, w.dtype))
+    return conv_transpose(x, w, zeros=zeros, **given)
 
 
 @op("QLinearConv", "com.microsoft.QLinearConv")

@@ -10,11 +10,13 @@ from onnxc.passes.conv_weights import fold_affine, fold_pointwise
 from onnxc.passes.driver import rewrite
 from onnxc.passes.gelu import recognise_gelu
 from onnxc.passes.norms import recognise_distributed_norm, recognise_norm
+from onnxc.passes.quantization import fuse_quantization
 
 
 def run(graph: Graph) -> None:
     remove_dead_code(graph)
     merge_common_subexpressions(graph)
+    fuse_quantization(graph)
     rewrite(
         graph, [recognise_norm, recognise_distributed_norm, recognise_gelu, recognise_attention]
     )
