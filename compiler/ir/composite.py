@@ -9,8 +9,8 @@ from typing import TypeAlias
 from onnxc.errors import DefinitionError, UnsupportedError
 from onnxc.ir.arithmetic import all_of, equal, product, to_index, within
 from onnxc.ir.checks import checked_index, ensure, require
-from onnxc.ir.dtypes import INT64, DType
-from onnxc.ir.expr import Dim, Expr, as_expr
+from onnxc.ir.dtypes import INT64, STRING, DType
+from onnxc.ir.expr import Dim, Expr, as_expr, const
 from onnxc.ir.folding import literal
 from onnxc.ir.movement import concat, narrow, reshape, stack
 from onnxc.ir.symbols import dimension, scalar
@@ -101,10 +101,20 @@ def table_row(offset: Dim, shape: Sequence[Dim]) -> Tensor:
     return literal([offset, len(shape), *shape, *[0] * (MAX_RANK - len(shape))])
 
 
+def empty_tensor(rank: int, dtype: DType) -> Tensor:
+    return full([0] * rank, const("" if dtype is STRING else 0, dtype))
+
+
+def tensors_only(values: Sequence[Data], what: str) -> list[Tensor]:
+    for value in values:
+        require(isinstance(value, Tensor), "{} cannot be a {}", what, kind_of(value))
+    return [value for value in values if isinstance(value, Tensor)]
+
+
 def sequence_of(items: Sequence[Tensor], dtype: DType) -> TensorSequence:
     if not items:
-        data = full([0], "" if dtype.kind == "string" else 0, dtype)  # type: ignore[arg-type]
-        return TensorSequence(data, full([0, TABLE_WIDTH], 0, INT64), frozenset(), ())
+        table = full([0, TABLE_WIDTH], 0, INT64)
+        return TensorSequence(empty_tensor(1, dtype), table, frozenset(), ())
     rows, offset = [], as_expr(0)
     for each in items:
         rows.append(table_row(offset, each.shape))

@@ -12,6 +12,11 @@ from onnxc.ir.symbols import dimension, require_countable, scalar
 from onnxc.ir.tensors import Index, Scatter, Tensor, Write, tensor, write
 
 
+def require_shape(t: Tensor, shape: Sequence[Dim], what: str) -> None:
+    fits = t.rank == len(shape) and all_of(map(equal, t.shape, shape))
+    require(fits, "{} must have the shape {}, not {}", what, shape, t.shape)
+
+
 def replaced(items: Sequence[Dim], axis: int, *new: Dim) -> Shape:
     """A shape or an index with one entry replaced by none, one or several."""
     return *items[:axis], *new, *items[axis + 1 :]
