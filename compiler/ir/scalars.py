@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxc.ir.dtypes import BOOL, FLOAT32, FLOAT64, STRING, Array, DType
+from onnxc.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, STRING, Array, DType
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,11 @@ OPERATIONS: dict[str, Operation] = {
     "invert": Operation(np.invert, integers="~{0}"),
     "shift_left": Operation(np.left_shift, integers="ox_shift_left({0}, {1}, {bits})"),
     "shift_right": Operation(np.right_shift, integers="ox_shift_right_{s}({0}, {1}, {bits})"),
+    "length": Operation(
+        np.vectorize(lambda text: len(text.encode(errors="replace")), otypes=[np.int64]),
+        strings="{0}.length",
+        result=INT64,
+    ),
     "neg": Operation(np.negative, "-{0}"),
     "abs": Operation(np.abs, "fabs{f}({0})"),
     "copysign": Operation(np.copysign, "copysign{f}({0}, {1})"),

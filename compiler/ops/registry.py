@@ -64,6 +64,8 @@ def _convert(value: Any, wanted: Any, is_attribute: bool) -> Any:
             return value
     elif origin in (collections.abc.Sequence, list):
         if isinstance(value, list | tuple):
+            if set(map(type, value)) == {options[0]}:  # a forest's lists have millions of entries
+                return list(value)
             return [_convert(each, options[0], is_attribute) for each in value]
     elif wanted is Any or isinstance(value, origin or wanted):
         return value
