@@ -107,6 +107,8 @@ class Definition:
                 bound[name] = self._accept(parameter, attributes.get(name, given), given is None)
             elif name == "outputs" or parameter.default is not parameter.empty:
                 bound[name] = outputs if name == "outputs" else parameter.default
+            elif NoneType in typing.get_args(parameter.annotation):  # optional, before a needed one
+                bound[name] = None
             else:
                 raise DefinitionError(f"'{name}' is missing")
         if any(each is not None for each in rest):
