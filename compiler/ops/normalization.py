@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 from onnxc import ir
@@ -62,9 +63,12 @@ def flattened_softmax(x: Tensor, *, axis: int = 1) -> Tensor:
 
 @op("LogSoftmax", since=13, widen=True)
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
+    """The maximum's own 1 is kept out of the sum, where it would swallow small terms."""
     shifted = x - ir.reduce_axes("max", x, [axis])
-    total = ir.reduce_axes("add", shifted.map(lambda e: ir.apply("exp", e)), [axis])
-    return shifted - total.map(lambda e: ir.apply("log", e))
+    smaller = shifted.map(lambda e: ir.select(ir.equal(e, 0), 0.0, ir.apply("exp", e)))
+    maxima = shifted.map(lambda e: ir.equal(e, 0).astype(e.dtype))
+    excess = ir.reduce_axes("add", smaller, [axis]) + (ir.reduce_axes("add", maxima, [axis]) - 1)
+    return shifted - excess.map(lambda e: ir.apply("log1p", e))
 
 
 @op("LogSoftmax", widen=True)
@@ -155,33 +159,30 @@ def batch_normalization(
     return [ir.reshape(y, x.shape).astype(x.dtype), *statistics]
 
 
-def _old_batch_normalization(since: int) -> None:
-    """Training is the default before opset 7, and from there to 13 is asked for by the outputs."""
-
-    @op("BatchNormalization", since=since)
-    def definition(
-        x: Tensor,
-        scale: Tensor,
-        b: Tensor,
-        mean: Tensor,
-        var: Tensor,
-        *,
-        epsilon: float = 1e-5,
-        is_test: bool = since >= 7,
-        momentum: float = 0.9,
-        spatial: bool = True,
-        training_mode: bool = False,
-        outputs: int = 1,
-    ) -> list[Tensor]:
-        training = training_mode or not is_test or outputs > 1
-        operands = x, scale, b, mean, var
-        return batch_normalization(
-            *operands, epsilon=epsilon, momentum=momentum, spatial=spatial, training_mode=training
-        )
+@op("BatchNormalization", since=7)
+def old_batch_normalization(
+    x: Tensor,
+    scale: Tensor,
+    b: Tensor,
+    mean: Tensor,
+    var: Tensor,
+    *,
+    epsilon: float = 1e-5,
+    is_test: bool = True,
+    momentum: float = 0.9,
+    spatial: bool = True,
+    training_mode: bool = False,
+    outputs: int = 1,
+) -> list[Tensor]:
+    """Asking for the statistics means training. So does saying nothing, before opset 7."""
+    training = training_mode or not is_test or outputs > 1
+    operands = x, scale, b, mean, var
+    return batch_normalization(
+        *operands, epsilon=epsilon, momentum=momentum, spatial=spatial, training_mode=training
+    )
 
 
-_old_batch_normalization(1)
-_old_batch_normalization(7)
+op("BatchNormalization")(partial(old_batch_normalization, is_test=False))
 
 
 @op("InstanceNormalization", widen=True)

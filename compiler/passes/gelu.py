@@ -5,16 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from onnxc import ir
 from onnxc.graph import Graph, Value
-from onnxc.ops.registry import op
 from onnxc.passes.driver import used_once
 from onnxc.passes.spelling import either_way, is_about, multiples, number, operands
-
-
-@op("onnxc.Gelu")
-def gelu(x: ir.Tensor) -> ir.Tensor:
-    return x.map(lambda e: ir.apply("gelu", e))
 
 
 def _gates(value: Value) -> Iterator[tuple[Value, float]]:
@@ -37,5 +30,5 @@ def recognise_gelu(graph: Graph, value: Value) -> Value | None:
         for x, inner in _gates(gate):
             for other, factor in multiples(linear):
                 if other is x and is_about(outer * inner * factor, 0.5, x):
-                    return graph.add("onnxc.Gelu", x)
+                    return graph.add("Gelu", x)
     return None
