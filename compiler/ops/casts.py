@@ -12,6 +12,7 @@ from onnxc import ir
 from onnxc.errors import UnsupportedError
 from onnxc.ir import Expr, Tensor, dtypes, select
 from onnxc.ir.dtypes import BOOL, FLOAT8_E8M0, FLOAT64, INT64, UINT8, DType
+from onnxc.ops.numerals import from_text, to_text
 from onnxc.ops.registry import op
 
 RoundMode = Literal["up", "down", "nearest"]
@@ -54,6 +55,8 @@ def _power_of_two(x: Expr, saturate: bool, round_mode: RoundMode) -> Expr:
 
 @op("Cast", since=6)
 def cast(x: Tensor, *, to: DType, saturate: bool = True, round_mode: RoundMode = "up") -> Tensor:
+    if x.dtype is not to and dtypes.STRING in (x.dtype, to):
+        x = to_text(x) if to is dtypes.STRING else from_text(x, to)
     if x.dtype is to and to is not dtypes.FLOAT8_E5M2:  # whose infinities saturate
         return x
     return x.map(lambda e: saturating_cast(e, to, saturate, round_mode))
