@@ -44,7 +44,7 @@ class _Block:
         """Field j. Each `run` of bytes gives all of its lowest fields first, then the next."""
         per_byte = 8 // bits
         byte = self.byte(at + j // (run * per_byte) * run + j % run)
-        return byte >> (j // run % per_byte * bits).astype(INT32) & 2**bits - 1
+        return byte >> (j // run % per_byte * bits).astype(INT32) & (1 << bits) - 1
 
 
 def _times(scale: Expr, *integers: Expr) -> Expr:

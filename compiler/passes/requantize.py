@@ -81,7 +81,7 @@ def _divided(graph: Graph, value: Any, unit: Array) -> Value | None:
         case Op("Add" | "Sub" | "Mul" as op_type, [a, b]) if used_once(value):
             if not value.node.attributes and dequantized(a) and dequantized(b):
                 left = _divided(graph, a, unit)
-                right = b if op_type == "Mul" else _divided(graph, b, unit)
+                right = graph.value(b) if op_type == "Mul" else _divided(graph, b, unit)
                 return left and right and graph.add(op_type, left, right)
     return None
 
