@@ -107,6 +107,8 @@ class Driver:
                 self._line(f"{self._address(buffer)} = 0;")
                 if step.allocate:
                     self._reserve(buffer, buffer.dims)
+            case steps.Grow(buffer):
+                self._reserve(buffer, buffer.dims)
             case steps.Release(buffer):
                 self._line(f"ox_release(&run, &{self._address(buffer)});")
             case steps.Move(target, source) if target.storage == "dynamic":

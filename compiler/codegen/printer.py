@@ -284,6 +284,10 @@ class Printer:
         self.fail_unless(e.args[1], e.attr, e.args[2:])
         return self.text(e.args[0])
 
+    def _after(self, e: Expr) -> str:
+        self.lines.append(f"(void){self.operand(e.args[1])};")
+        return self.text(e.args[0])
+
     def accumulate(self, target: str, operation: str, term: Expr) -> None:
         total = variable(None, target, term.dtype)
         self.lines.append(f"{target} = {self.text(apply(operation, total, term))};")

@@ -11,7 +11,7 @@ import numpy as np
 from onnxc.errors import DefinitionError, UnsupportedError
 from onnxc.ir import polynomial, scalars
 from onnxc.ir.dtypes import BOOL, FLOAT32, INT32, INT64, STRING, DType
-from onnxc.ir.expr import Dim, Expr, Scalar, as_dim, as_expr, const, make, variable
+from onnxc.ir.expr import Dim, Expr, Scalar, as_dim, as_expr, const, has, make, variable
 from onnxc.ir.polynomial import at_most
 
 _LARGEST_COEFFICIENT = 2**44  # beyond this a number is data, and its arithmetic wraps around
@@ -265,6 +265,14 @@ def fold(count: Dim, first: Scalar, step: Callable[[Expr, Expr], Expr]) -> Expr:
     )
 
 
+def after(value: Expr, unused: Iterable[Expr]) -> Expr:
+    """`value`, which does not depend on some of its indices; they must be in range all the same."""
+    for index in unused:
+        if has(index, "ensure"):
+            value = make("after", (value, index), value.dtype)
+    return value
+
+
 def rebuild(e: Expr, args: tuple[Expr, ...]) -> Expr:
     """The same operation on other operands, simplified again."""
     if all(new is old for new, old in zip(args, e.args)):
@@ -290,6 +298,8 @@ def rebuild(e: Expr, args: tuple[Expr, ...]) -> Expr:
             return make("fold", args, e.dtype, e.attr, tag=str(e.attr[0].key), binds=e.attr)
         case "ensure":
             return args[0] if args[1] == 1 else make("ensure", args, e.dtype, e.attr)
+        case "after":
+            return after(args[0], args[1:])
         case "opaque" | "quantize":
             return make(e.op, args, e.dtype, bounds=(e.low, e.high))
         case "bitcast":

@@ -82,6 +82,10 @@ class _Evaluator:
             raise DefinitionError(e.attr.format([n[failed][0] for n in numbers]))
         return self(e.args[0])
 
+    def _after(self, e: Expr) -> Any:
+        self(e.args[1])
+        return self(e.args[0])
+
     def _load(self, e: Expr) -> Any:
         array = self.arrays[underlying(e.attr)]
         if not array.size:

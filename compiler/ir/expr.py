@@ -39,6 +39,7 @@ class Expr:
     bitcast   the stored bits of a value, read as dtype
     opaque    C text from a template: a var named by it, then the vars that it depends on
     ensure    args are a value, a condition that fails the run, and numbers for attr's Message
+    after     args are a value, and an index that is computed only for its `ensure`
 
     `==` asks whether two expressions are the same one; `ir.equal` builds a comparison.
     An *index* is an int64 whose arithmetic cannot overflow, and so may be rearranged.

@@ -12,7 +12,7 @@ import numpy as np
 from onnxc import ir
 from onnxc.errors import DefinitionError, UnsupportedError
 from onnxc.ir import dtypes
-from onnxc.ir.arithmetic import product, to_index
+from onnxc.ir.arithmetic import after, product, to_index
 from onnxc.ir.context import Scope, here, stamp
 from onnxc.ir.dtypes import Array, DType
 from onnxc.ir.expr import Dim, Expr, Scalar, Shape, as_dim, as_expr, const, make, variable
@@ -68,6 +68,10 @@ class Tensor:
         if len(given) != self.rank:
             raise DefinitionError(f"expected a tensor of rank {len(given)}, not {self}")
         args = tuple(const(0) if n == 1 else to_index(i) for i, n in zip(given, self.shape))
+        unused = [i for i, n in zip(given, self.shape) if n == 1 and isinstance(i, Expr)]
+        return after(self._element(args), unused)
+
+    def _element(self, args: Index) -> Expr:
         if all(
             i.is_const and isinstance(n, int) and 0 <= i.attr < n for i, n in zip(args, self.shape)
         ):
@@ -167,7 +171,13 @@ class Map(Tensor):
         return (self.body,)
 
     def at(self, index: Sequence[Expr]) -> Expr:
-        return ir.substitute(self.body, dict(zip(self.index, index)))
+        return element_at(self.body, self.index, index)
+
+
+def element_at(body: Expr, variables: Index, index: Sequence[Expr]) -> Expr:
+    values = dict(zip(variables, index))
+    unused = (i for variable, i in values.items() if variable not in body.vars)
+    return after(ir.substitute(body, values), unused)
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from onnxc import ir
 from onnxc.ir import Expr, Tensor, as_expr, checked_index, normalize_axis, replaced, require
-from onnxc.ir.dtypes import BOOL
+from onnxc.ir.dtypes import BOOL, FLOAT64, INT64, UINT64
 from onnxc.ops.registry import op
 
-Reduction = Literal["none", "add", "mul", "min", "max"]
+Reduction = Literal["none", "add", "mul", "min", "max", "mean"]
+Position = Callable[..., ir.Shape]  # where an update goes
 _ON_BOOLS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 
 
@@ -67,27 +68,47 @@ def gather_nd(data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     return ir.tensor(shape, lambda *i: data[_tuple_position(data, indices, batch_dims, i)])
 
 
-def _combine(reduction: Reduction, data: Tensor) -> str | None:
-    if reduction == "none":
-        return None
-    return _ON_BOOLS[reduction] if data.dtype is BOOL else reduction
+def _scattered(data: Tensor, updates: Tensor, position: Position, reduction: Reduction) -> Tensor:
+    """Updates apply in row-major order, so the last of several plain ones wins."""
+    if reduction == "mean":
+        return _averaged(data, updates, position)
+    combine: str | None = None
+    if reduction != "none":
+        combine = _ON_BOOLS[reduction] if data.dtype is BOOL else reduction
+    changes = ir.write(updates.shape, position, lambda *i: updates[i], combine=combine)
+    return ir.Scatter(data.shape, [ir.copy_of(data), changes])
+
+
+def _averaged(data: Tensor, updates: Tensor, position: Position) -> Tensor:
+    """Each term is divided before it is added, so that no sum overflows. Integers round down."""
+    require(data.dtype.is_float or data.dtype.is_integer, "{} has no mean", data.dtype)
+    wide = {"float": FLOAT64, "int": INT64, "uint": UINT64}[data.dtype.kind]
+    counts = _scattered(
+        ir.full(data.shape, 1, wide), ir.full(updates.shape, 1, wide), position, "add"
+    )
+
+    def total(operation: str) -> Tensor:
+        own = ir.elementwise(lambda x, n: ir.apply(operation, x.astype(wide), n), data, counts)
+        terms = ir.tensor(
+            updates.shape,
+            lambda *i: ir.apply(operation, updates[i].astype(wide), counts[position(*i)]),
+        )
+        return _scattered(own, terms, position, "add")
+
+    mean = total("div") if wide.is_float else total("floordiv") + total("mod") / counts
+    return mean.astype(data.dtype)
 
 
 @op("Scatter", "ScatterElements")
 def scatter_elements(
     data: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: Reduction = "none"
 ) -> Tensor:
-    """Updates apply in row-major order, so the last of several plain ones wins."""
     axis = normalize_axis(axis, data.rank)
     _require_inside(indices, data, axis)
     ir.require_shape(updates, indices.shape, "the updates")
-    changes = ir.write(
-        indices.shape,
-        lambda *i: _element_position(data, indices, axis, i),
-        lambda *i: updates[i],
-        combine=_combine(reduction, data),
+    return _scattered(
+        data, updates, lambda *i: _element_position(data, indices, axis, i), reduction
     )
-    return ir.Scatter(data.shape, [ir.copy_of(data), changes])
 
 
 @op("ScatterND")
@@ -96,13 +117,7 @@ def scatter_nd(
 ) -> Tensor:
     shape = *indices.shape[:-1], *data.shape[_tuple_length(data, indices, 0) :]
     ir.require_shape(updates, shape, "the updates")
-    changes = ir.write(
-        shape,
-        lambda *i: _tuple_position(data, indices, 0, i),
-        lambda *i: updates[i],
-        combine=_combine(reduction, data),
-    )
-    return ir.Scatter(data.shape, [ir.copy_of(data), changes])
+    return _scattered(data, updates, lambda *i: _tuple_position(data, indices, 0, i), reduction)
 
 
 @op("TensorScatter")

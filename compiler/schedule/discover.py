@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from onnxc.errors import CompileError, DefinitionError
 from onnxc.ir import Call, Constant, Expr, Result, Scatter, Tensor, as_expr, hint, tensor
-from onnxc.ir.arithmetic import rebuild
+from onnxc.ir.arithmetic import after, rebuild
 from onnxc.ir.checks import Check
 from onnxc.ir.context import Scope, at
 from onnxc.ir.control import Branch, Loop
@@ -193,5 +193,5 @@ class Discovery:
 
 def _load(t: Tensor, index: tuple[Expr, ...]) -> Expr:
     if isinstance(t, Constant) and t.array.size and not any(t.array.strides):
-        return const(t.array.flat[0], t.dtype)
+        return after(const(t.array.flat[0], t.dtype), index)
     return t[index]

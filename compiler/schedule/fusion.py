@@ -6,7 +6,7 @@ import heapq
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from onnxc.ir import Call, Expr, Result, Tensor, as_expr, variable
+from onnxc.ir import Call, Expr, Result, Scatter, Tensor, as_expr, variable
 from onnxc.ir.expr import has, walk
 from onnxc.ir.scalars import OPERATIONS
 from onnxc.ir.tensors import Index, Map
@@ -67,6 +67,18 @@ def _same_element(use: Use, source: Tensor) -> bool:
         and use.load.args == reader.index
         and reader.shape == source.shape
     )
+
+
+def copied_whole(t: Scatter, found: Discovery) -> Tensor | None:
+    """The tensor that the first write copies to the same positions, if that is its only use."""
+    for first in t.writes[:1]:
+        value = found.expression(first.value)
+        is_copy = value.op == "load" and value.args == first.index == first.position
+        if is_copy and first.when == 1 and first.combine is None:
+            source: Tensor = value.attr
+            is_free = len(found.uses[source]) == 1 and source.scope is t.scope
+            return source if is_free and first.shape == source.shape else None
+    return None
 
 
 class Fusion:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from onnxc.ir import Expr, Tensor, hint, polynomial, substitute, variable
 from onnxc.ir.arithmetic import rewrite
 from onnxc.ir.expr import const, walk
+from onnxc.ir.tensors import Write
 from onnxc.schedule.discover import guess_size
 from onnxc.schedule.program import Buffer, Store
 
@@ -44,6 +45,13 @@ def inherited_order(
         )
 
     return tuple(sorted(range(len(index)), key=lambda axis: -stride(axis)))
+
+
+def follows_any_layout(write: Write) -> bool:
+    """Whether its loops, one for each axis, may nest in any order: collisions keep theirs."""
+    if len(write.index) != len(write.position):
+        return False
+    return write.distinct or sum(i is not p for i, p in zip(write.index, write.position)) <= 1
 
 
 def rejoined(e: Expr) -> Expr:

@@ -24,11 +24,11 @@ from onnxc.ir.context import Label, Scope
 from onnxc.ir.control import Branch, Loop
 from onnxc.ir.expr import const, in_order
 from onnxc.ir.symbols import known_on_entry, step_symbol
-from onnxc.ir.tensors import Index, Map, Write
+from onnxc.ir.tensors import Index, Map, Write, element_at
 from onnxc.schedule import program as steps
 from onnxc.schedule.discover import Discovery, nested_expressions
-from onnxc.schedule.fusion import Fusion, Tail
-from onnxc.schedule.loops import arrange, inherited_order
+from onnxc.schedule.fusion import Fusion, Tail, copied_whole
+from onnxc.schedule.loops import arrange, follows_any_layout, inherited_order
 from onnxc.schedule.program import Access, Buffer, Epilogue, Program, Step, Store, dense_strides
 
 _TRUE = const(True)
@@ -88,7 +88,7 @@ class Lowering:
 
         def inline(x: Expr) -> Expr:
             if x.op == "load" and x.attr in self.bodies:
-                return substitute(self.bodies[x.attr], dict(zip(x.attr.index, x.args)))
+                return element_at(self.bodies[x.attr], x.attr.index, x.args)
             return x
 
         return rewrite(self.found.expression(e), inline, lambda x: x.tensors)
@@ -182,25 +182,51 @@ class Lowering:
         self._fill(buffer, t.scope, t.index, self._addressed(body), self._origins(t, [t.body]))
 
     def _scatter(self, t: Scatter) -> None:
+        if (buffer := self._in_place(t)) is not None:
+            writes = t.writes[1:]
+        else:
+            buffer, writes = self._create(t, t.scope, self._scatter_order(t)), t.writes
+        for write in writes:
+            self._write(t, buffer, write)
+
+    def _scatter_order(self, t: Scatter) -> tuple[int, ...] | None:
         wanted = [
             u.reader.inputs[u.operand]
             for u in self.found.uses[t]
             if isinstance(u.reader, Call) and u.operand
         ]
         orders = [read.axes for read in wanted if not read.inline] + [
-            inherited_order(write.index, self._expand(write.value), self._buffer)
+            inherited_order(write.index, value, self._buffer)
             for write in t.writes
-            if write.distinct and len(write.index) == t.rank
+            if follows_any_layout(write) and (value := self._expand(write.value)).tensors
         ]
-        buffer = self._create(t, t.scope, max(orders, key=orders.count, default=None))
-        for write in t.writes:
-            self._write(t, buffer, write)
+        return max(orders, key=orders.count, default=None)
+
+    def _in_place(self, t: Scatter) -> Buffer | None:
+        """Take over the memory of a tensor that `t` starts as, if nothing else reads it."""
+        source = copied_whole(t, self.found)
+        if source is None or source in self.bodies or isinstance(source, Constant):
+            return None
+        old = self._buffer(source)
+        if old.keep or (t in self.found.owned and list(old.order) != sorted(old.order)):
+            return None
+        if old.storage == "planned" and t.shape == source.shape and t not in self.found.owned:
+            self.buffers[t] = old
+            return old
+        grows_at_end = all(t.shape[axis] == source.shape[axis] for axis in old.order[1:])
+        if old.storage != "dynamic" or not grows_at_end or _planned(t):
+            return None
+        buffer = self._new_buffer(t, old.order)
+        self._emit(t.scope, steps.Create(buffer, allocate=False), nested_expressions(t.shape))
+        self._emit(t.scope, steps.Move(buffer, old))
+        self._emit(t.scope, steps.Grow(buffer))
+        return buffer
 
     def _write(self, t: Scatter, buffer: Buffer, write: Write) -> None:
         when, value, *position = map(self._lower, write.expressions())
         store = Store(buffer, buffer.address(position), value, when, write.combine)
         index = list(write.index)
-        if write.distinct and len(index) == t.rank:
+        if follows_any_layout(write):
             index = [index[axis] for axis in buffer.order]
         self._nest(t.scope, index, store, self._origins(t, write.expressions()), write.distinct)
 

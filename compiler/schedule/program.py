@@ -127,6 +127,13 @@ class Create:
 
 
 @dataclass
+class Grow:
+    """A dynamic buffer that was moved into gets room for its own shape, and keeps its contents."""
+
+    buffer: Buffer
+
+
+@dataclass
 class Release:
     buffer: Buffer
 
@@ -159,7 +166,9 @@ class While:
     body: list[Step]
 
 
-Step: TypeAlias = Nest | Launch | Assign | Require | Create | Release | Move | Append | If | While
+Step: TypeAlias = (
+    Nest | Launch | Assign | Require | Create | Grow | Release | Move | Append | If | While
+)
 
 
 @dataclass
@@ -216,7 +225,7 @@ def buffers(step: Step) -> set[Tensor]:
             used.add(step.store.buffer)
         case Launch():
             used.update(step.written)
-        case Create() | Release():
+        case Create() | Grow() | Release():
             used.add(step.buffer)
         case Move():
             used |= {step.target, step.source}
