@@ -176,11 +176,12 @@ class Support:
         self.headers[header] = None
         return ""
 
-    def use(self, template: str, **params: int | str) -> str:
+    def use(self, template: str, variant: str = "", **params: int | str) -> str:
         """The name of the function that `kernels/support/TEMPLATE.c.j2` defines with `params`."""
         key = template, *params.items()
         if key not in self._names:
-            name = self._names[key] = "_".join([template, *map(str, params.values())])
+            words = [variant] if variant else map(str, params.values())
+            name = self._names[key] = "_".join([template, *words])
             source = environment().get_template(f"kernels/support/{template}.c.j2")
             text = source.render(
                 name=name, unit=self.unit, use=self.use, include=self.include, **params
@@ -223,6 +224,7 @@ def print_launch(launch: Launch, support: Support) -> tuple[Function, list[str]]
             **operands,
             **kernel.params,
             printer=printer,
+            tasks=kernel.tasks,
             unit=support.unit,
             first=_Lazy(function, "first"),
             last=_Lazy(function, "last"),

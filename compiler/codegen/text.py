@@ -59,5 +59,5 @@ def indented(lines: Iterable[str]) -> str:
             depth -= code.startswith("}")
             result.append("    " * (depth + continued) + line)
             depth += code.endswith("{")
-            continued = code[-1] not in ";{}" and not code.startswith("OX_SIMD")
+            continued = not code.endswith((";", "{", "}", "},")) and not code.startswith("OX_SIMD")
     return "\n".join(result)

@@ -24,6 +24,7 @@ class Read:
     order: Sequence[int] | None = None
     dense: int | None = None
     inline: bool = False
+    even: int | None = None  # an axis whose elements must be evenly spaced, in rising order
 
     @property
     def axes(self) -> tuple[int, ...]:

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from onnxc.ir import Tensor
+from onnxc.ir import Shape, Tensor, forms
+from onnxc.kernels import attention, convolution, matmul, rows
 from onnxc.options import Options
 from onnxc.target import Unit
 
 
-def select(form: Any, unit: Unit, options: Options) -> Tensor | None:
+def select(form: object, shape: Shape, unit: Unit, options: Options) -> Tensor | None:
     """A tensor equal to the plain definition of `form`, if a tuned kernel applies."""
+    match form if options.tuned else None:
+        case forms.MatMul() as product:
+            return matmul.matmul(product, shape, unit)
+        case forms.Conv() as conv:
+            return convolution.convolution(conv, unit, options.strict_math)
+        case forms.Softmax() as softmax:
+            return rows.softmax(softmax)
+        case forms.Normalize() as norm:
+            return rows.normalize(norm)
+        case forms.Attention() as heads:
+            return attention.attention(heads, shape, unit)
     return None

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from onnxc.errors import CompileError, DefinitionError
-from onnxc.ir import Call, Constant, Expr, Result, Scatter, Tensor, as_expr, hint, tensor
+from onnxc.ir import Call, Constant, Expr, Result, Scatter, Shape, Tensor, as_expr, hint, tensor
 from onnxc.ir.arithmetic import after, rebuild
 from onnxc.ir.checks import Check
 from onnxc.ir.context import Scope, at
 from onnxc.ir.control import Branch, Loop
 from onnxc.ir.expr import const, in_order
 from onnxc.ir.folding import folded
+from onnxc.ir.forms import Window
 from onnxc.ir.tensors import Map, underlying
 
 Work: TypeAlias = Map | Scatter | Call | Branch | Loop | Check
-Select: TypeAlias = Callable[[Any], Tensor | None]
+Select: TypeAlias = Callable[[Any, Shape], Tensor | None]
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ def nested_expressions(value: Any) -> Iterator[Expr]:
     elif isinstance(value, list | tuple | Mapping):
         for each in value.values() if isinstance(value, Mapping) else value:
             yield from nested_expressions(each)
+    elif isinstance(value, Window):
+        yield from nested_expressions([value.before, value.output])
 
 
 def guess_size(shape: Iterable[Any]) -> int:
@@ -83,7 +86,7 @@ class Discovery:
         if (known := folded(t)) is not None:
             return known
         if isinstance(t, Map) and t.form is not None and t.size != 0:
-            tuned = self._select(t.form)
+            tuned = self._select(t.form, t.shape)
             assert tuned is None or (tuned.dtype, tuned.shape) == (t.dtype, t.shape), (tuned, t)
             return tuned
         return None

@@ -18,6 +18,7 @@ from onnxc.ir import (
     substitute,
     variable,
 )
+from onnxc.ir import polynomial
 from onnxc.ir.arithmetic import rewrite
 from onnxc.ir.checks import Check, Message
 from onnxc.ir.context import Label, Scope
@@ -416,4 +417,8 @@ def _is_dense(value: Expr, index: Index, t: Tensor, read: Read) -> bool:
     strides, rest = dense_strides(t.shape, read.axes), value.args[0]
     for axis in axes:
         rest = rest - index[axis] * strides[axis]
+    if read.even is not None and not (i := index[read.even]).is_const:
+        step, others = polynomial.split(rest, i)
+        if step.vars or step.low < 1 or i in others.vars:
+            return False
     return not rest.tensors and rest.vars.isdisjoint(index[axis] for axis in axes)

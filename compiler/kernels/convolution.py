@@ -1,0 +1,142 @@
+"""Chooses a method for each convolution, and lays out the direct one. All are channels last."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+
+from onnxc import ir
+from onnxc.ir import Dim, Expr, Read, Shape, Tensor, as_expr, forms, unravel
+from onnxc.ir.dtypes import FLOAT32, INT8, INT32
+from onnxc.ir.forms import Window
+from onnxc.kernels import integers
+from onnxc.kernels.depthwise import depthwise
+from onnxc.kernels.gemm import Rows, gemm
+from onnxc.kernels.products import Product, float_product, padded_to, precomputed, rounded_up
+from onnxc.kernels.winograd import winograd
+from onnxc.target import Unit
+
+_FEW_CHANNELS = 24
+_MOST_TAPS = 4096
+
+
+def channels_last(rank: int) -> tuple[int, ...]:
+    return 0, *range(2, rank), 1
+
+
+def _reach(window: Window) -> list[Dim]:
+    """How far the windows extend on each axis, from the start of the padding."""
+    axes = zip(window.output, window.strides, window.kernel, window.dilations)
+    return [(n - 1) * stride + (k - 1) * gap + 1 for n, stride, k, gap in axes]
+
+
+def _stays_inside(x: Tensor, window: Window) -> bool:
+    if any(n != 0 for n in window.before):
+        return False
+    pointwise = all(k == 1 for k in window.kernel)
+    ends = zip(_reach(window), x.shape[2:], window.output, window.strides)
+    return all(
+        (as_expr(end) <= size) == 1 or (pointwise and count == ir.ceil_divide(size, stride))
+        for end, size, count, stride in ends
+    )
+
+
+def _joins_taps(form: forms.Conv) -> bool:
+    """With few channels, a row of the filter is one run of memory, once the input is padded."""
+    window, channels = form.window, form.w.shape[1]
+    few = isinstance(channels, int) and channels < _FEW_CHANNELS
+    return few and form.groups == 1 and window.dilations[-1] == 1 and window.kernel[-1] > 1
+
+
+def _arranged(form: forms.Conv, w: Tensor) -> Tensor:
+    """[groups, taps, depth, filters of a group]."""
+    kernel, filters = form.window.kernel, ir.as_dim(w.shape[0] // form.groups)
+    split = ir.reshape(w, [form.groups, filters, w.shape[1], prod(kernel)])
+    run = kernel[-1] if _joins_taps(form) else 1
+    shape = [form.groups, prod(kernel) // run, run * w.shape[1], filters]
+    return ir.reshape(ir.transpose(split, [0, 3, 2, 1]), shape)
+
+
+def _framed(x: Tensor, window: Window, fill: Expr, spare: int) -> Tensor:
+    """The input with its padding around it, and `spare` more cells at the end of each row."""
+    ends = zip(_reach(window), x.shape[2:], window.before)
+    sizes = [ir.scalar(ir.maximum(end, size + before)) for end, size, before in ends]
+    shape = [*x.shape[:2], *sizes[:-1], sizes[-1] + spare]
+
+    def inside(n: Expr, c: Expr, *i: Expr) -> list[Dim]:
+        return [n, c, *(k + before for k, before in zip(i, window.before))]
+
+    contents = ir.write(x.shape, inside, lambda *i: x[i], distinct=True)
+    return ir.Scatter(shape, [ir.copy_of(ir.full(shape, fill)), contents])
+
+
+def _direct(form: forms.Conv, unit: Unit, p: Product, x: Tensor, fill: Expr, w: Tensor) -> Tensor:
+    window, groups, order = form.window, form.groups, channels_last(x.rank)
+    weights = _arranged(form, w)
+    depth, filters = rounded_up(weights.shape[2], p.group), weights.shape[3]
+    pixels = [x.shape[0], *window.output]
+    count = ir.product(pixels)
+
+    def place(g: Expr, m: Expr, column: Expr) -> list[Dim]:
+        n, *position = unravel(m, pixels)
+        return [n, g * filters + column, *position]
+
+    if _joins_taps(form):
+        x = _framed(x, window, fill, p.group - 1)
+        rest = replace(window, kernel=(*window.kernel[:-1], 1), before=(0,) * len(window.before))
+        rows = Rows(Read(x, order, dense=2), count, lambda *_: [0], rest)
+    else:
+        if depth != w.shape[1]:
+            batch, sizes = x.shape[0], x.shape[2:]
+            split = ir.reshape(x, [batch, groups, w.shape[1], *sizes])
+            x = ir.reshape(
+                padded_to(split, batch, groups, depth, *sizes), [batch, groups * depth, *sizes]
+            )
+        read = Read(x, order, dense=1)
+        if not _stays_inside(x, window):
+            rows = Rows(read, count, lambda g, *_: [g * depth], window, ir.full([depth], fill))
+        elif prod(window.kernel) > 1 or prod(window.strides) > 1:
+            rows = Rows(read, count, lambda g, *_: [g * depth], window)
+        else:
+            rows = Rows(read, count, lambda g, m, _: ir.replaced(place(g, m, m), 1, g * depth))
+    return gemm(unit, p, rows, weights, (x.shape[0], w.shape[0], *window.output), order, place)
+
+
+def _integer(form: forms.Conv, zeros: forms.Zeros, unit: Unit) -> Tensor:
+    def filter_sums(w: Tensor, y: Tensor) -> Tensor:
+        sums = precomputed(ir.reduce_axes("add", w, range(1, w.rank), keepdims=False))
+        return integers.along(sums, y, 1)
+
+    def product(weights: Tensor) -> Tensor:
+        return integers.exact_product(
+            unit,
+            form.x,
+            zeros.left,
+            weights,
+            lambda w: _arranged(form, w),
+            lambda p, codes, fill, w: _direct(form, unit, p, codes, fill, w),
+            filter_sums,
+        )
+
+    weights, zero = integers.signed_weights(form.w, zeros.right, 0)
+    if zero is None:
+        return product(weights)
+    window_sums = product(ir.full([form.groups, *weights.shape[1:]], 1, INT8))
+    y, filters = product(weights), weights.shape[0] // form.groups
+    sums = ir.tensor(y.shape, lambda n, m, *i: window_sums[n, m // filters, *i])
+    return y - integers.along(zero.astype(INT32), y, 1) * sums
+
+
+def convolution(form: forms.Conv, unit: Unit, strict_math: bool) -> Tensor | None:
+    x, w, zeros = form.x, form.w, form.zeros
+    suits = integers.is_eight_bit(x, w) and zeros.left.rank == 0 if zeros else x.dtype is FLOAT32
+    if not suits or w.shape[1] == 0 or prod(form.window.kernel) > _MOST_TAPS:
+        return None
+    special = depthwise(form, unit)
+    if special is None and (zeros or not strict_math):
+        special = winograd(form, unit)
+    if special is not None:
+        return special
+    if zeros:
+        return _integer(form, zeros, unit)
+    return _direct(form, unit, float_product(unit), x, ir.const(0.0), w)

@@ -1,0 +1,111 @@
+/* The ways to multiply and add that GEMM tiles are made of. For each NAME:
+ *
+ *   ox_NAME_a    spreads the next few activations of a row over all lanes
+ *   ox_NAME_w    loads the weights that go with them, one column to a lane
+ *   ox_NAME_add  adds each lane's products to its sum
+ *
+ * Every integer product is exact. */
+#ifndef OX_PRODUCTS_H
+#define OX_PRODUCTS_H
+
+#include "ox_vector.h"
+
+/* What the tiles of one block share. Weights are in panels of 16 columns, `panel` elements apart. */
+typedef struct ox_tile {
+    const void *weights;
+    ptrdiff_t panel;
+    ptrdiff_t taps, tap_step; /* a row is made of `taps` pieces, each with its own pointer... */
+    ptrdiff_t offset, depth;  /* ...of which `depth` elements from `offset` are read */
+    ptrdiff_t a_step;         /* between those elements, in a strided tile */
+    int resume;               /* add to the sums instead of starting from zero */
+    uintptr_t ahead, ahead_step;
+} ox_tile;
+
+/* While tile `k` of `count` works, it fetches its share of the four panels that come next. Each
+ * has `lines` steps of `line` bytes; a tile makes `passes` over its own weights. */
+OX_SCALAR void ox_look_ahead(ox_tile *tile, uintptr_t next, uintptr_t panel_bytes, uintptr_t lines,
+                             unsigned line, unsigned passes, unsigned k, unsigned count) {
+    const unsigned shift = count >= 16 ? 2 : count >= 8; /* a panel is split in 1, 2 or 4 */
+    if (k >> shift >= 4) {
+        tile->ahead = (uintptr_t)tile->weights, tile->ahead_step = 0;
+    } else {
+        tile->ahead = next + (k & 3) * panel_bytes + (k >> 2) * (lines * line >> shift);
+        tile->ahead_step = (line >> shift) / passes;
+    }
+}
+
+#define ox_float_a(a) ox_splat(*(a))
+#define ox_float_w(w) OX_LOAD(ox_floats, w)
+#define ox_float_add ox_add_product
+
+OX_SCALAR ox_words ox_spread(const void *four_bytes) {
+    const ox_words zero = {0};
+    uint32_t word;
+    memcpy(&word, four_bytes, 4);
+    return zero + word;
+}
+
+/* plain: any 8-bit activation by an int8 weight. */
+typedef int8_t ox_lane_bytes OX_VECTOR(OX_LANES);
+
+OX_SCALAR ox_words ox_plain_spread(int32_t a) {
+    const ox_words zero = {0};
+    return zero + (uint32_t)a;
+}
+
+#define ox_plain_a(a) ox_plain_spread(*(a))
+#define ox_plain_w(w) (ox_words)OX_CONVERT(OX_LOAD(ox_lane_bytes, w), ox_ints)
+#define ox_plain_add(sum, a, w) ((sum) + (a) * (w))
+
+#if defined(OX_AVX)
+/* shorts: two int16 by two int16. */
+#define ox_shorts_a ox_spread
+#define ox_shorts_w(w) OX_LOAD(ox_words, w)
+
+OX_SCALAR ox_words ox_shorts_add(ox_words sum, ox_words a, ox_words w) {
+#if defined(OX_UNIT_VNNI)
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(w));
+#else
+    ox_words pairs;
+    __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum), "=v"(pairs) : "v"(a), "v"(w));
+#endif
+    return sum;
+}
+
+/* widened: two int16 by two int8. */
+#define ox_widened_a ox_spread
+#define ox_widened_add ox_shorts_add
+
+OX_SCALAR ox_words ox_widened_w(const int8_t *w) {
+    typedef int8_t half OX_VECTOR(2 * OX_LANES);
+    ox_words wide;
+    __asm__("vpmovsxbw %1, %0" : "=v"(wide) : "m"(OX_LOAD(half, w)));
+    return wide;
+}
+
+/* bytes: four uint8 by four int8. Without VNNI each pair of products saturates in 16 bits, so the
+ * compiler uses this only on weights that cannot get there. */
+#define ox_bytes_a ox_spread
+#define ox_bytes_w(w) OX_LOAD(ox_words, w)
+
+OX_SCALAR ox_words ox_bytes_add(ox_words sum, ox_words a, ox_words w) {
+#if defined(OX_UNIT_VNNI)
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(w));
+    return sum;
+#else
+    const ox_words zero = {0};
+    ox_words pairs;
+    __asm__("vpmaddubsw %2, %1, %0" : "=v"(pairs) : "v"(a), "v"(w));
+    return ox_shorts_add(sum, pairs, zero + 0x00010001u);
+#endif
+}
+#endif
+
+#if defined(OX_UNIT_DOTPROD)
+/* dot: four int8 by four int8. */
+#define ox_dot_a ox_spread
+#define ox_dot_w(w) OX_LOAD(ox_words, w)
+#define ox_dot_add(sum, a, w) (ox_words)vdotq_s32((int32x4_t)(sum), (int8x16_t)(a), (int8x16_t)(w))
+#endif
+
+#endif

@@ -1,0 +1,96 @@
+/* Passes over one row of floats. */
+#ifndef OX_ROWS_H
+#define OX_ROWS_H
+
+#include "ox_run.h"
+#include "ox_vector.h"
+
+/* The sum of (x - centre), or of its square. Two sums at once hide the latency of an addition. */
+OX_SCALAR float ox_row_moment(const float *x, int64_t count, float centre, int squared) {
+    const int64_t pairs = count - count % (2 * OX_LANES);
+    ox_floats even = {0}, odd = {0};
+    float rest = 0;
+    for (int64_t k = 0; k < pairs; k += 2 * OX_LANES) {
+        const ox_floats a = OX_LOAD(ox_floats, x + k) - centre;
+        const ox_floats b = OX_LOAD(ox_floats, x + k + OX_LANES) - centre;
+        if (squared) even = ox_add_product(even, a, a), odd = ox_add_product(odd, b, b);
+        else even += a, odd += b;
+    }
+    for (int64_t k = pairs; k < count; k++) rest += (x[k] - centre) * (squared ? x[k] - centre : 1);
+    return ox_total(even + odd) + rest;
+}
+
+OX_SCALAR float ox_row_dot(const float *x, const float *y, int64_t count) {
+    const int64_t whole = count - count % OX_LANES;
+    ox_floats sum = {0};
+    float rest = 0;
+    for (int64_t k = 0; k < whole; k += OX_LANES) {
+        sum = ox_add_product(sum, OX_LOAD(ox_floats, x + k), OX_LOAD(ox_floats, y + k));
+    }
+    for (int64_t k = whole; k < count; k++) rest += x[k] * y[k];
+    return ox_total(sum) + rest;
+}
+
+/* Leaves out NaN, which reaches the sum of the exponentials anyway. */
+OX_SCALAR float ox_row_top(const float *x, int64_t count, float top) {
+    const int64_t whole = count - count % OX_LANES;
+    ox_floats tops = ox_splat(top);
+    for (int64_t k = 0; k < whole; k += OX_LANES) tops = ox_larger(OX_LOAD(ox_floats, x + k), tops);
+    for (int lane = 0; whole && lane < OX_LANES; lane++) {
+        top = OX_LANE(tops, lane) > top ? OX_LANE(tops, lane) : top;
+    }
+    for (int64_t k = whole; k < count; k++) top = x[k] > top ? x[k] : top;
+    return top;
+}
+
+/* What to subtract from scores whose highest so far is `top`: masked ones must give 0, not NaN. */
+OX_SCALAR float ox_shift(float top) { return top == -INFINITY ? 0 : top; }
+
+OX_KERNEL void ox_row_exp(float *x, int64_t count, float shift) {
+    OX_SIMD
+    for (int64_t k = 0; k < count; k++) x[k] = ox_exp_negative(x[k] - shift);
+}
+
+/* One piece of a softmax: turns `x` into exponentials, and updates the row's highest score and
+ * total. Returns the factor by which earlier pieces shrink. */
+OX_KERNEL float ox_softmax_piece(float *x, int64_t count, float *top, float *total) {
+    const float higher = ox_row_top(x, count, *top);
+    const float shrink = ox_exp_negative(*top - ox_shift(higher));
+    ox_row_exp(x, count, ox_shift(higher));
+    *total = *total * shrink + ox_row_moment(x, count, 0, 0);
+    *top = higher;
+    return shrink;
+}
+
+/* The same for `lanes` softmaxes at once, each a column of `count` rows of 64 scores. */
+OX_KERNEL void ox_softmax_columns(float *restrict x, int64_t count, int lanes, float *restrict top,
+                                  float *restrict total, float *restrict shrink) {
+    float shift[64];
+    for (int i = 0; i < lanes; i += OX_LANES) {
+        ox_floats even = OX_LOAD(ox_floats, top + i), odd = even;
+        for (int64_t n = 0; n < count; n += 2) {
+            even = ox_larger(OX_LOAD(ox_floats, x + n * 64 + i), even);
+            odd = ox_larger(OX_LOAD(ox_floats, x + ox_least(n + 1, count - 1) * 64 + i), odd);
+        }
+        OX_AT(ox_floats, shift + i) = ox_larger(even, odd);
+    }
+    OX_SIMD
+    for (int i = 0; i < lanes; i++) {
+        const float higher = shift[i];
+        shift[i] = ox_shift(higher);
+        shrink[i] = ox_exp_negative(top[i] - shift[i]);
+        total[i] *= shrink[i];
+        top[i] = higher;
+    }
+    for (int64_t n = 0; n < count; n++, x += 64) {
+        if (lanes == 64) {
+            OX_SIMD
+            for (int i = 0; i < 64; i++) total[i] += x[i] = ox_exp_negative(x[i] - shift[i]);
+        } else {
+            OX_SIMD
+            for (int i = 0; i < lanes; i++) total[i] += x[i] = ox_exp_negative(x[i] - shift[i]);
+        }
+    }
+}
+
+#endif
