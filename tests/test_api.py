@@ -1,4 +1,3 @@
-import importlib.util
 import os
 import platform
 import shutil
@@ -82,9 +81,8 @@ def test_clang_builds_a_module(monkeypatch):
     assert onnxc.compile(scale())(X).tolist() == [2, 4]
 
 
+@pytest.mark.zig
 def test_zig_stands_in_for_a_missing_compiler(monkeypatch):
-    if not (importlib.util.find_spec("ziglang") and os.environ.get("ONNXC_TEST_ZIG")):
-        pytest.skip("needs the zig extra, and ONNXC_TEST_ZIG=1: zig's first use is slow")
     monkeypatch.delenv("CC", raising=False)
     monkeypatch.setenv("PATH", "")
     assert onnxc.compile(scale(), target="x86-64" if ON_X86_LINUX else None)(X).tolist() == [2, 4]

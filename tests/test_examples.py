@@ -1,6 +1,5 @@
 """The examples and the real client, which need further packages or downloads."""
 
-import os
 import re
 import runpy
 import subprocess
@@ -17,18 +16,6 @@ import onnxc
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-def wanted(group, needs):
-    asked = os.environ.get("ONNXC_TEST_EXTRAS", "").split(",")
-    return pytest.mark.skipif(
-        group not in asked, reason=f"needs {needs}: ONNXC_TEST_EXTRAS={group}"
-    )
-
-
-dask = wanted("dask", "dask[distributed]")
-hub = wanted("hub", "fastembed and a download")
-torch_export = wanted("torch", "examples/huggingface/requirements.txt and downloads")
-
-
 def run(script, *arguments):
     command = [sys.executable, EXAMPLES / script, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, timeout=1200)
@@ -36,7 +23,7 @@ def run(script, *arguments):
     return done.stdout
 
 
-@dask
+@pytest.mark.dask
 def test_dask_workers_classify_as_the_oracle_does():
     import onnx
 
@@ -47,7 +34,7 @@ def test_dask_workers_classify_as_the_oracle_does():
     assert run("dask/batch.py") == f"{correct} of 360 correct, in 12 batches\n"
 
 
-@hub
+@pytest.mark.hub
 def test_unmodified_fastembed_gives_the_same_vectors(monkeypatch):
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
@@ -71,12 +58,12 @@ def test_unmodified_fastembed_gives_the_same_vectors(monkeypatch):
     np.testing.assert_allclose(got, want, atol=1e-5)
 
 
-@hub
+@pytest.mark.hub
 def test_similarity_ranks_the_paraphrase_first():
     assert run("huggingface/similarity.py").splitlines()[1].endswith("I forgot my login details.")
 
 
-@torch_export
+@pytest.mark.torch
 def test_classification_agrees_with_pytorch(tmp_path):
     import torch
     from PIL import Image
@@ -95,7 +82,7 @@ def test_classification_agrees_with_pytorch(tmp_path):
     np.testing.assert_allclose(np.float32(shares), 100 * want.values.detach(), atol=0.06)
 
 
-@torch_export
+@pytest.mark.torch
 def test_generation_agrees_with_pytorch(tmp_path):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 

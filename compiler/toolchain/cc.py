@@ -13,7 +13,7 @@ from pathlib import Path
 
 from onnxc.errors import CompileError
 
-_INSTALL = "install gcc or clang (apt install gcc), or run: pip install 'onnxc[zig]'"
+_INSTALL = "install gcc or clang (apt install gcc), or run: pip install ziglang"
 _ZIG_SPELLINGS = {"-march=armv8.2-a+dotprod": "-mcpu=generic+v8_2a+dotprod"}
 
 

@@ -1,4 +1,3 @@
-import importlib.util
 import os
 import platform
 import shutil
@@ -118,10 +117,7 @@ def test_names_stay_text_and_the_output_is_reproducible(tmp_path):
     assert "#error" in run(folders[0], "./net_demo", status=2)
 
 
-@pytest.mark.skipif(
-    not (importlib.util.find_spec("ziglang") and os.environ.get("ONNXC_TEST_ZIG")),
-    reason="needs the zig extra, and ONNXC_TEST_ZIG=1: zig's first use is slow",
-)
+@pytest.mark.zig
 @pytest.mark.parametrize(
     ("target", "triple", "magic"),
     [("x86-64", "x86_64-windows-gnu", b"MZ"), ("aarch64", "aarch64-macos", b"\xcf\xfa\xed\xfe")],
