@@ -2,6 +2,9 @@
 
 Output positions that are equal modulo the stride are one *phase*, and use the same few taps of
 the filter. A convolution of stride 1 with one filter for each phase and channel gives them all.
+
+If the phases have unequal numbers of taps, that would multiply by zeros, which wastes time and
+spreads a NaN. Then each pixel is multiplied by the whole filter, and the overlaps are summed.
 """
 
 from __future__ import annotations
@@ -10,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnxc import ir
-from onnxc.ir import Dim, Expr, Tensor, forms, require
+from onnxc.ir import Dim, Expr, Tensor, as_expr, forms, require
 from onnxc.ir.forms import Window
 from onnxc.ops.convolution import AutoPad, Ints, by_channel, edge_pads, filter_shape, per_axis
 from onnxc.ops.registry import op
@@ -28,8 +31,12 @@ class _Axis:
 
     @property
     def gap(self) -> int:
-        """The dilation of the ordinary convolution. With a stride, zero weights stand for it."""
+        """The dilation of the ordinary convolution."""
         return self.dilation if self.stride == 1 else 1
+
+    @property
+    def has_equal_phases(self) -> bool:
+        return self.taps * self.stride == self.kernel and self.gap == self.dilation
 
     @property
     def taps(self) -> int:
@@ -60,17 +67,10 @@ def _phase_filters(w: Tensor, axes: Sequence[_Axis], groups: int) -> Tensor:
 
     def element(m: Expr, c: Expr, *taps: Expr) -> Expr:
         group, *phases, channel = ir.unravel(m, layout)
-        reaches = [axis.reach(*each) for axis, *each in zip(axes, phases, taps)]
-        source = [reach // axis.dilation for reach, axis in zip(reaches, axes)]
-        exists = ir.all_of(
-            ir.equal(reach % axis.dilation, 0) & (k < axis.kernel)
-            for reach, k, axis in zip(reaches, source, axes)
-        )
-        return ir.guard(exists, w[group * depth + c, channel, *source], 0)
+        source = (axis.reach(*each) // axis.dilation for axis, *each in zip(axes, phases, taps))
+        return w[group * depth + c, channel, *source]
 
-    filters = ir.tensor((ir.product(layout), depth, *(axis.taps for axis in axes)), element)
-    known = ir.constant_value(filters)  # though the zeros make it larger than `w`
-    return filters if known is None else ir.constant(known)
+    return ir.tensor((ir.product(layout), depth, *(axis.taps for axis in axes)), element)
 
 
 def _by_phases(
@@ -93,7 +93,6 @@ def _by_phases(
     )
     phased = forms.conv(x, _phase_filters(w, axes, groups), frame, groups, zeros)
     if b is not None:
-        require(b.rank == 1 and ir.equal(b.size, shape[1]), "{} is no bias for {}", b.shape, shape)
         repeated = ir.tensor(layout, lambda group, *rest: b[group * width + rest[-1]])
         phased = phased + by_channel(ir.reshape(repeated, [repeated.size]), phased)
 
@@ -103,6 +102,43 @@ def _by_phases(
         return phased[n, ir.ravel((c // width, *phases, c % width), layout), *coarse]
 
     return ir.tensor(shape, element)
+
+
+def _by_overlaps(
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None,
+    axes: Sequence[_Axis],
+    groups: int,
+    zeros: forms.Zeros | None,
+) -> Tensor:
+    depth, width, ones = w.shape[0] // groups, w.shape[1], (1,) * len(axes)
+    layout = groups, *(axis.kernel for axis in axes), width
+
+    def weight(m: Expr, c: Expr, *_: Expr) -> Expr:
+        group, *taps, channel = ir.unravel(m, layout)
+        return w[group * depth + c, channel, *taps]
+
+    filters = ir.tensor((ir.product(layout), depth, *ones), weight)
+    pointwise = Window(ones, ones, ones, (0,) * len(axes), x.shape[2:])
+    patches = forms.conv(x, filters, pointwise, groups, zeros)
+
+    def element(n: Expr, c: Expr, *o: Expr) -> Expr:
+        def term(*steps: Expr) -> Expr:
+            taps, pixels, exists = [], [], as_expr(True)
+            for axis, position, step, size in zip(axes, o, steps, x.shape[2:]):
+                reach = axis.reach((position + axis.crop) % axis.stride, step)
+                taps.append(reach // axis.dilation)
+                pixels.append((position + axis.crop) // axis.stride - reach // axis.stride)
+                is_tap = ir.equal(reach % axis.dilation, 0) & (taps[-1] < axis.kernel)
+                exists &= is_tap & ir.within(pixels[-1], size)
+            channel = ir.ravel((c // width, *taps, c % width), layout)
+            return ir.guard(exists, patches[n, channel, *pixels], 0)
+
+        return ir.reduce("add", [axis.taps for axis in axes], term)
+
+    y = ir.tensor((x.shape[0], groups * width, *(axis.length for axis in axes)), element)
+    return y if b is None else y + by_channel(b, y)
 
 
 @op("ConvTranspose", widen=True)
@@ -145,4 +181,7 @@ def conv_transpose(
         return _Axis(kernel[k], steps[k], gaps[k], crop, ir.dimension(length, "an output size"))
 
     axes = [axis(k, size) for k, size in enumerate(x.shape[2:])]
-    return _by_phases(x, w, b, axes, group, zeros)
+    if b is not None:
+        ir.require_shape(b, [group * w.shape[1]], "the bias")
+    method = _by_phases if all(axis.has_equal_phases for axis in axes) else _by_overlaps
+    return method(x, w, b, axes, group, zeros)

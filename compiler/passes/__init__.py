@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from onnxc.graph import Graph
 from onnxc.passes.attention import recognise_attention
+from onnxc.passes.attention_sizes import settle_attention_sizes
 from onnxc.passes.cleanup import merge_common_subexpressions, remove_dead_code
 from onnxc.passes.conv_padding import absorb_padding
 from onnxc.passes.conv_weights import fold_affine, fold_pointwise
@@ -17,7 +18,6 @@ def run(graph: Graph) -> None:
     remove_dead_code(graph)
     merge_common_subexpressions(graph)
     fuse_quantization(graph)
-    rewrite(
-        graph, [recognise_norm, recognise_distributed_norm, recognise_gelu, recognise_attention]
-    )
+    rewrite(graph, [recognise_norm, recognise_distributed_norm, recognise_gelu])
+    rewrite(graph, [recognise_attention, settle_attention_sizes])
     rewrite(graph, [absorb_padding, fold_affine, fold_pointwise])
