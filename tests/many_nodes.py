@@ -5,7 +5,7 @@ from support import parse
 
 
 def model_of(inputs, lines, opset=21, **constants):
-    """A model of `lines` in ONNX's text syntax. Each value whose name starts with y is an output."""
+    """A model of `lines` in ONNX's text syntax. Values whose names start with y are outputs."""
     body = "\n".join(lines) if isinstance(lines, list) else lines
     model = parse(f"g ({inputs}) => () {{ {body} }}", opset, **constants)
     names = (name for node in model.graph.node for name in node.output if name.startswith("y"))

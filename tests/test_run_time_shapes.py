@@ -34,7 +34,7 @@ def test_sizes_from_data_are_checked_when_they_meet():
     compiled = check(model, feeds(7, 7), feeds(1, 14), feeds(0, 1))
     with pytest.raises(onnxc.RunError, match=r"Add.*\[1, 14\] and \[1, 7\]"):
         compiled.run(feeds(14, 7))
-    with pytest.raises(onnxc.RunError, match="input 'b'.*'n' is 14 in input 'a'"):
+    with pytest.raises(onnxc.RunError, match=r"input 'b'.*'n' is 14 in input 'a'"):
         compiled.run(feeds(1, 1) | {"b": np.ones(3, bool)})
 
 

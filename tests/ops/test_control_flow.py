@@ -51,7 +51,7 @@ def test_branches_may_differ_in_rank_and_an_untaken_one_may_be_unable_to_run():
         got = compiled.run({"x": x})
         assert got["y0"].tolist() == np.maximum(y0, 0).tolist()
         assert got["y1"].tolist() == y1.tolist()
-    with pytest.raises(onnxc.RunError, match="Gather.*out of range"):
+    with pytest.raises(onnxc.RunError, match=r"Gather.*out of range"):
         compiled.run({"x": normal(0, 3)})
 
 

@@ -29,8 +29,9 @@ def test_suppression_of_many_boxes_and_of_none():
 
 def test_pooling_regions_inside_across_and_outside_the_map():
     lines = [
-        f'y{k} = RoiAlign<mode="{mode}", coordinate_transformation_mode="{corner}", output_height=2,'
-        f" output_width=3, sampling_ratio={samples}, spatial_scale=0.5>(x, rois, images)"
+        f'y{k} = RoiAlign<mode="{mode}", coordinate_transformation_mode="{corner}",'
+        f" output_height=2, output_width=3, sampling_ratio={samples},"
+        " spatial_scale=0.5>(x, rois, images)"
         for k, (mode, corner, samples) in enumerate(
             [("avg", "half_pixel", 0), ("avg", "output_half_pixel", 2), ("max", "half_pixel", 0)]
         )
@@ -45,7 +46,7 @@ def test_pooling_regions_inside_across_and_outside_the_map():
     compiled = check(model, feeds, feeds | {"x": normal(2, 1, 1, 1)}, threads=2)
     none = feeds | {"rois": rois[:0], "images": images[:0], "tagged": tagged[:0]}
     assert compiled.run(none)["y0"].shape == (0, 260, 2, 3)
-    with pytest.raises(onnxc.RunError, match="RoiAlign.*index 2 is out of range"):
+    with pytest.raises(onnxc.RunError, match=r"RoiAlign.*index 2 is out of range"):
         compiled.run(feeds | {"images": images + 1})
-    with pytest.raises(onnxc.RunError, match="RoiAlign.*region 0 is not finite"):
+    with pytest.raises(onnxc.RunError, match=r"RoiAlign.*region 0 is not finite"):
         compiled.run(feeds | {"rois": rois * np.float32(1e30)})

@@ -28,7 +28,7 @@ def test_nonzero_and_compress_feed_arithmetic():
         {"x": np.float32([[[np.nan, -0.0]]]), "keep": keep[:1]},
         {"x": few_values(0, 3, 2), "keep": keep[:0]},
     )
-    with pytest.raises(onnxc.RunError, match="Compress.*out of range"):
+    with pytest.raises(onnxc.RunError, match=r"Compress.*out of range"):
         compiled.run({"x": few_values(2, 2, 2), "keep": keep})
 
 
