@@ -29,7 +29,7 @@ conformance: $(VENV)/.extra-test
 fuzz: $(VENV)/.extra-test
 	$(BIN)/python tests/fuzz/run.py --minutes $(MINUTES) $(ARGS)
 
-bench: $(VENV)/.peers
+bench: $(VENV)/.openvino
 	mkdir -p build/bench
 	$(BIN)/python benchmarks/race.py --threads 1 $(MODELS) | tee build/bench/1.txt
 	$(BIN)/python benchmarks/race.py --threads 2 $(MODELS) | tee build/bench/2.txt
@@ -48,7 +48,6 @@ $(VENV)/.extra-%: pyproject.toml | $(VENV)/pyvenv.cfg
 	touch $@ $(VENV)/.onnxc
 
 # Without its dependencies, OpenVINO comes without its telemetry.
-$(VENV)/.peers: $(VENV)/.onnxc
-	$(PIP) onnxruntime
+$(VENV)/.openvino: $(VENV)/.extra-bench
 	$(PIP) --no-deps openvino
 	touch $@
