@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onnxc.ir import Shape, Tensor, forms
-from onnxc.kernels import attention, convolution, matmul, rows
+from onnxc.kernels import attention, blocked, convolution, matmul, rows
 from onnxc.options import Options
 from onnxc.target import Unit
 
@@ -13,6 +13,8 @@ def select(form: object, shape: Shape, unit: Unit, options: Options) -> Tensor |
     match form if options.tuned else None:
         case forms.MatMul() as product:
             return matmul.matmul(product, shape, unit)
+        case forms.BlockedMatMul() as product:
+            return blocked.blocked_matmul(product, shape, unit)
         case forms.Conv() as conv:
             return convolution.convolution(conv, unit, options.strict_math)
         case forms.Softmax() as softmax:
