@@ -1,0 +1,81 @@
+"""Every float kernel against onnxruntime, on sizes that leave remainders."""
+
+import numpy as np
+import pytest
+from quantized import Net, codes, scales, u8
+from support import assert_same, build, methods, normal
+from units import check_on, on_every_unit
+
+
+def weights(*shape):
+    return normal(*shape) / np.float32(np.prod(shape[1:]) ** 0.5)
+
+
+def convolution(net, shape, filters, kernel, declared=None, group=1, **window):
+    x, w = net.input(normal(*shape), declared), weights(filters, shape[1] // group, *kernel)
+    net.output(net("Relu", net("Conv", x, w, normal(filters), group=group, **window)))
+
+
+def blocked(net, rows, name, bits, zeros):
+    a, b = net.input(normal(rows, 300), [name, 300]), codes(u8, 70, 10, 4 * bits)
+    sizes = {"K": 300, "N": 70, "bits": bits, "block_size": 32}
+    net.output(net("com.microsoft.MatMulNBits", a, b, scales(700) / 2**bits, *zeros, **sizes))
+
+
+def attention(net, queries, keys, name):
+    q = net.input(normal(1, 2, queries, 20), [1, 2, name, 20])
+    k, v = (net.input(normal(1, 2, keys, 20, seed=n), [1, 2, f"{name}_keys", 20]) for n in (1, 2))
+    mask = np.where(normal(queries, keys) > 1, -np.inf, 0).astype(np.float32)
+    scores = net("MatMul", q, net("Transpose", k, perm=[0, 1, 3, 2]))
+    masked = net("Add", scores, net.input(mask, [name, f"{name}_keys"]))
+    net.output(net("MatMul", net("Softmax", masked), v))
+
+
+def cases():
+    net = Net()
+    net.output(net("MatMul", net.input(normal(13, 1001), ["m", 1001]), weights(81, 1001).T))
+    net.output(net("MatMul", net.input(normal(2, 7, 9)), net.input(normal(2, 9, 17))))
+    convolution(net, (1, 3, 9, 11), 17, (5, 5), strides=[2, 2], pads=[2, 1, 0, 2])
+    convolution(net, (1, 50, 23), 34, (3,), group=2, dilations=[2], pads=[1, 4])
+    convolution(net, (2, 70, 9, 13), 70, (3, 3), group=70, strides=[2, 2], pads=[1] * 4)
+    convolution(net, (1, 35, 41, 38), 81, (3, 3), [1, 35, "h", "w"], pads=[1, 0, 1, 1])
+    for rows in (2, 8):
+        blocked(net, rows, f"rows{rows}", 4, [codes(u8, 350)])
+    attention(net, 2, 101, "few")
+    attention(net, 83, 101, "many")
+    net.output(net("Softmax", net.input(normal(3, 9001) * 9)))
+    net.output(net("LayerNormalization", net.input(normal(5, 77) + 9), normal(77)))
+    return net
+
+
+@on_every_unit
+def test_results_match_onnxruntime(unit, tmp_path):
+    check_on(unit, cases(), tmp_path)
+
+
+def test_the_cases_reach_every_float_method():
+    tuned = {"gemm", "depthwise", "winograd", "blocked_matmul", "attention", "softmax", "normalize"}
+    assert tuned <= set(methods(cases().model, "x86-64-v3"))
+    assert "winograd" not in methods(cases().model, "x86-64-v3", strict_math=True)
+
+
+def open_cases():
+    net = Net()
+    net.output(net("MatMul", net.input(normal(1, 70), ["n", 70]), weights(19, 70).T))
+    convolution(net, (1, 32, 1, 1), 32, (3, 3), ["n", 32, "h", "w"], pads=[1] * 4)
+    convolution(net, (1, 19, 1, 1), 19, (5, 5), ["n", 19, "h", "w"], 19, pads=[2] * 4)
+    blocked(net, 1, "n", 2, [])
+    blocked(net, 1, "n", 8, [normal(700) + 100])
+    return net.model
+
+
+@pytest.fixture(scope="module")
+def tuned_and_plain():
+    return build(open_cases(), threads=2), build(open_cases(), tuned=False)
+
+
+@pytest.mark.parametrize("n, h, w", [(0, 3, 3), (1, 1, 1), (3, 2, 67), (5, 35, 5), (199, 1, 2)])
+def test_open_sizes_match_the_plain_form(tuned_and_plain, n, h, w):
+    tuned, plain = tuned_and_plain
+    inputs = normal(n, 70), normal(n, 32, h, w), normal(n, 19, h, w), *[normal(n, 300)] * 2
+    assert_same(list(tuned(*inputs)), list(plain(*inputs)), atol=1e-4)

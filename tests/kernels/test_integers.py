@@ -1,0 +1,56 @@
+"""Every integer kernel against int32 arithmetic in NumPy, bit for bit."""
+
+import numpy as np
+from quantized import Net, codes, i8, i32, integer_conv, u8
+from support import methods
+from units import check_on, on_every_unit
+
+
+def extreme(dtype, *shape):
+    """Mostly the two ends of the range, where sums of pairs saturate in 16 bits."""
+    ends, anything = np.iinfo(dtype), codes(dtype, *shape)
+    choice = np.random.default_rng(shape).integers(0, 4, shape)
+    return np.choose(choice, [ends.min, ends.max, ends.max, anything]).astype(dtype)
+
+
+def product(net, a, a_zero, w, w_zero, shape=None, constant=True):
+    y = net("MatMulInteger", net.input(a, shape), w if constant else net.input(w), a_zero, w_zero)
+    net.output(y, (a.astype(i32) - a_zero) @ (w.astype(i32) - w_zero))
+
+
+def convolution(net, x, x_zero, w, w_zero, shape=None, pad=0, stride=1, group=1):
+    rank = x.ndim - 2
+    window = {"pads": [pad] * 2 * rank, "strides": [stride] * rank, "group": group}
+    y = net("ConvInteger", net.input(x, shape), w, x_zero, w_zero, **window)
+    net.output(y, integer_conv(x.astype(i32) - x_zero, w.astype(i32) - w_zero, pad, stride, group))
+
+
+def cases():
+    net = Net()
+    product(net, extreme(u8, 13, 2101), u8(0), extreme(i8, 2101, 81), i8(0), ["rows", 2101])
+    product(net, extreme(u8, 7, 64), u8(131), extreme(i8, 64, 17) // 2, i8(0))
+    product(net, extreme(i8, 7, 35), i8(-128), extreme(u8, 35, 17), u8(3), constant=False)
+    convolution(net, extreme(u8, 1, 3, 9, 11), u8(255), extreme(i8, 17, 3, 5, 5), i8(0), None, 2, 2)
+    convolution(net, extreme(i8, 1, 54, 7), i8(5), extreme(i8, 34, 27, 3), i8(-1), pad=1, group=2)
+    convolution(
+        net, extreme(u8, 2, 21, 5, 9), u8(0), extreme(i8, 21, 1, 3, 3), i8(0), None, 1, 1, 21
+    )
+    large = extreme(u8, 1, 66, 41, 38)
+    convolution(net, large, u8(0), extreme(i8, 80, 66, 3, 3), i8(0), [1, 66, "h", "w"], pad=1)
+    return net
+
+
+@on_every_unit
+def test_sums_are_exact(unit, tmp_path):
+    check_on(unit, cases(), tmp_path)
+
+
+def test_the_cases_reach_every_integer_method():
+    assert {"gemm", "depthwise", "winograd"} <= set(methods(cases().model, "x86-64-v3"))
+
+
+def test_winograd_is_left_out_where_its_sums_could_overflow():
+    net, w = Net(), np.full((64, 128, 3, 3), 127, i8)
+    convolution(net, np.full((1, 128, 24, 24), 255, u8), u8(0), w, i8(0), pad=1)
+    assert "winograd" not in methods(net.model, "x86-64-v3")
+    net.check()
