@@ -16,3 +16,4 @@ class Options:
     # For tests, which compare the compiler with itself.
     passes: bool = True
     tuned: bool = True
+    fenced: bool = False  # AddressSanitizer guards all of the workspace that holds no live buffer

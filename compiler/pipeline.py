@@ -48,7 +48,7 @@ def schedule(graph: Graph, unit: Unit, options: Options) -> Program:
     select = partial(kernels.select, unit=unit, options=options)
     with at(here(), scope=graph.scope):
         program = Lowering(graph.scope, inputs, Discovery(graph.scope, outputs, select)).run()
-        plan_memory(program)
+        plan_memory(program, options.fenced)
     return program
 
 

@@ -34,6 +34,16 @@
 #define OX_SIMD_REDUCE(operation, ...)
 #endif
 
+/* In a build for tests, AddressSanitizer reports any access to the workspace outside live buffers. */
+#ifdef OX_FENCED
+#include <sanitizer/asan_interface.h>
+#define OX_OPEN(start, bytes) __asan_unpoison_memory_region(start, (size_t)ox_most(bytes, 0))
+#define OX_CLOSE(start, bytes) __asan_poison_memory_region(start, (size_t)ox_most(bytes, 0))
+#else
+#define OX_OPEN(start, bytes) (void)0
+#define OX_CLOSE(start, bytes) (void)0
+#endif
+
 #define OX_TRY(call) if ((status = (call)) != ONNXC_OK) return status
 
 #define OX_SHARED_WORK 300000 /* operations; less is quicker on one thread */
@@ -89,13 +99,18 @@ static inline char *ox_put(char *to, const char *end, const char *text, const in
 }
 
 /* Each %d in `text` shows the next of `numbers`. */
-OX_KERNEL int ox_fail(char *message, const char *node, const char *text, const int64_t *numbers) {
+OX_KERNEL void ox_tell(char *message, const char *node, const char *text, const int64_t *numbers) {
     static const int64_t none[1] = {0};
     if (message) {
         const char *end = message + ONNXC_MESSAGE_BYTES - 1;
         if (*node) message = ox_put(ox_put(message, end, node, 0), end, ": ", 0);
         *ox_put(message, end, text, numbers ? numbers : none) = 0;
     }
+}
+
+/* Inline, so that the C compiler knows that the caller stops, and warns of nothing left unset. */
+static inline int ox_fail(char *message, const char *node, const char *text, const int64_t *numbers) {
+    ox_tell(message, node, text, numbers);
     return ONNXC_BAD_INPUT;
 }
 
@@ -135,6 +150,11 @@ static inline int ox_begin(ox_run *run, onnxc_context *context, int64_t planned,
     run->scratch_bytes = scratch;
     run->heap = context->needed_bytes;
     run->blocks.previous = run->blocks.next = 0;
+#ifdef OX_FENCED
+    OX_CLOSE(context->workspace, context->workspace_bytes);
+    for (int k = 0; k < ox_threads(context) && !status; k++)
+        OX_OPEN((char *)run->task.scratch + scratch * k, scratch - ONNXC_ALIGNMENT);
+#endif
     return status;
 }
 
@@ -148,6 +168,7 @@ OX_KERNEL void ox_release(ox_run *run, void **data) {
         ox_block *block = ox_header(*data);
         block->previous->next = block->next;
         if (block->next) block->next->previous = block->previous;
+        OX_CLOSE(block, block->bytes);
         *data = 0;
     }
 }
@@ -164,6 +185,7 @@ OX_KERNEL int ox_reserve(ox_run *run, void **data, double wanted, const char *no
         const int64_t limit = (int64_t)OX_MOST_BYTES;
         return ox_fail(run->task.message, node, "a tensor is over the limit of %d bytes", &limit);
     }
+    OX_OPEN(*data, ox_least((int64_t)wanted, held));
     if (*data && wanted <= (double)held) return ONNXC_OK;
     bytes = ox_most((int64_t)wanted, 2 * (int64_t)held) + 2 * ONNXC_ALIGNMENT - 1;
     bytes -= bytes % ONNXC_ALIGNMENT;
@@ -174,6 +196,8 @@ OX_KERNEL int ox_reserve(ox_run *run, void **data, double wanted, const char *no
     OX_TRY(ox_need(run->context, offset + bytes));
     OX_TRY(ox_check_room(run->context, node));
     block = (ox_block *)(void *)(workspace + offset);
+    OX_OPEN(block, sizeof *block);
+    OX_OPEN((char *)block + ONNXC_ALIGNMENT, (int64_t)wanted);
     block->previous = before, block->next = before->next, block->bytes = (size_t)bytes;
     if (block->next) block->next->previous = block;
     before->next = block;

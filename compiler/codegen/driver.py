@@ -46,6 +46,7 @@ class Driver:
         self.reports: list[KernelReport] = []
         self._offsets: dict[Tensor, int] = {}
         self._open_loops = 0
+        self._fenced = program.fenced
         self.printer = Printer(self)
         self._block(program.steps)
         for slot, buffer in enumerate(program.outputs):
@@ -107,6 +108,10 @@ class Driver:
                 self._line(f"{self._address(buffer)} = 0;")
                 if step.allocate:
                     self._reserve(buffer, buffer.dims)
+            case steps.Create(buffer) | steps.Release(buffer) if buffer.storage == "planned":
+                if self._fenced:
+                    macro = "OX_OPEN" if isinstance(step, steps.Create) else "OX_CLOSE"
+                    self._line(f"{macro}({self._address(buffer)}, {self._number(buffer.bytes)});")
             case steps.Grow(buffer):
                 self._reserve(buffer, buffer.dims)
             case steps.Release(buffer):

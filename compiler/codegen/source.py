@@ -39,6 +39,7 @@ def print_program(
             name=name,
             unit=unit,
             profile=profile,
+            fenced=program.fenced,
             headers=support.headers,
             strings=strings,
             functions=[*support.functions.values(), *(c for _, c in driver.kernels.values())],

@@ -25,7 +25,9 @@ class Life:
     last: int
 
 
-def _trace(block: list[Step], lives: list[Life], clock: int) -> tuple[set[Tensor], int]:
+def _trace(
+    block: list[Step], lives: list[Life], clock: int, fenced: bool
+) -> tuple[set[Tensor], int]:
     """Record lives, and release dynamic buffers. A use in a nested block lasts to its end."""
     mine: dict[Tensor, Life] = {}
     last_step: dict[Tensor, int] = {}
@@ -36,14 +38,15 @@ def _trace(block: list[Step], lives: list[Life], clock: int) -> tuple[set[Tensor
         if isinstance(step, steps.Create):
             mine[step.buffer] = Life(step.buffer, clock, clock)
         for inner in steps.blocks(step):
-            used_inside, clock = _trace(inner, lives, clock)
+            used_inside, clock = _trace(inner, lives, clock, fenced)
             used |= used_inside
         for buffer in used & mine.keys():
             mine[buffer].last, last_step[buffer] = clock, position
         used_here |= used
     released: dict[int, list[Step]] = {}
     for life in mine.values():
-        if life.buffer.storage == "dynamic" and not life.buffer.keep:
+        storage = life.buffer.storage
+        if (storage == "dynamic" or (fenced and storage == "planned")) and not life.buffer.keep:
             released.setdefault(last_step[life.buffer], []).append(steps.Release(life.buffer))
     block[:] = [each for k, step in enumerate(block) for each in (step, *released.get(k, ()))]
     lives += mine.values()
@@ -89,9 +92,9 @@ def _pack(lives: list[Life], sizes: list[int], order: list[int]) -> tuple[int, l
     return max((a + b for a, b in zip(offsets, sizes)), default=0), offsets
 
 
-def _stack(lives: list[Life]) -> Dim:
+def _stack(lives: list[Life], gap: int) -> Dim:
     """Fix who lies above whom for plausible sizes; the offsets then follow for any sizes."""
-    rooms = [_room(life.buffer) for life in lives]
+    rooms = [_room(life.buffer) + gap for life in lives]
     sizes = [min(max(hint(room), ALIGNMENT), MAX_TENSOR_BYTES) for room in rooms]
     everyone = range(len(lives))
     orders = (
@@ -131,14 +134,15 @@ def _limit(program: Program, buffers: Sequence[Buffer]) -> None:
             )
 
 
-def plan_memory(program: Program) -> list[Life]:
+def plan_memory(program: Program, fenced: bool = False) -> list[Life]:
     lives: list[Life] = []
-    _trace(program.steps, lives, 0)
+    program.fenced, gap = fenced, ALIGNMENT if fenced else 0
+    _trace(program.steps, lives, 0, fenced)
     _limit(program, [life.buffer for life in lives if life.buffer.storage != "dynamic"])
     planned = [life for life in lives if life.buffer.storage == "planned"]
-    program.planned_bytes = _stack(planned)
+    program.planned_bytes = _stack(planned, gap)
     program.dynamic = [life.buffer for life in lives if life.buffer.storage == "dynamic"]
     launches = [s for s in steps.all_steps(program.steps) if isinstance(s, steps.Launch)]
     scratch = max((launch.call.scratch for launch in launches), default=0)
-    program.scratch_bytes = scratch + -scratch % ALIGNMENT
+    program.scratch_bytes = scratch + -scratch % ALIGNMENT + gap
     return planned

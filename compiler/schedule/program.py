@@ -179,6 +179,7 @@ class Program:
     steps: list[Step]
     planned_bytes: Dim = 0
     scratch_bytes: int = 0  # for each thread
+    fenced: bool = False  # with a gap after each buffer, and a Release for the planned ones too
     dynamic: list[Buffer] = field(default_factory=list)
 
 
