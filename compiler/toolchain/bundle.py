@@ -25,8 +25,7 @@ def make_bundle(generated: Generated, target: Target) -> tuple[dict[str, Content
         "words": _words(generated, build) if as_array else None,
     }
     files: dict[str, Content] = {
-        **sources.c_files(generated),
-        **interface.interface_files(values),
+        **interface.c_files(generated, values),
         f"src/{name}_weights.c": interface.render("bundle/weights.c.j2", values),
         f"{name}_demo.c": interface.render("bundle/demo.c.j2", values),
         "Makefile": interface.render("bundle/Makefile.j2", values),

@@ -18,6 +18,7 @@ from onnxc.ir.dtypes import DType
 from onnxc.manifest import weights_header
 from onnxc.signature import Port
 from onnxc.target import Target
+from onnxc.toolchain import sources
 from onnxc.toolchain.cache import package_folder
 
 _MACHINE_MACROS = {"x86-64": "__x86_64__", "aarch64": "__aarch64__", "wasm32": "__wasm32__"}
@@ -81,11 +82,12 @@ def variables(
     }
 
 
-def interface_files(values: dict[str, Any]) -> dict[str, str]:
+def c_files(generated: Generated, values: dict[str, Any]) -> dict[str, str]:
+    """The model's sources, and the headers for its callers."""
     runtime = package_folder("onnxc.runtime_c")
     return {
         f"{values['name']}.h": render("model.h.j2", values),
-        f"src/{values['name']}.c": render("bundle/entry.c.j2", values),
+        **sources.source_files(generated, entry=render("bundle/entry.c.j2", values)),
         **{name: (runtime / name).read_text("utf-8") for name in ("onnxc.h", "onnxc_threads.h")},
     }
 

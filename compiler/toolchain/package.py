@@ -13,13 +13,14 @@ from onnxc.codegen.generated import C_FLAGS, Generated, UnitSource
 from onnxc.errors import CompileError
 from onnxc.manifest import Manifest, read_manifest
 from onnxc.target import Target
-from onnxc.toolchain import sources
+from onnxc.toolchain import cache, sources
 from onnxc.toolchain.cache import package_folder
 from onnxc.toolchain.cc import Compiler
 from onnxc.toolchain.folder import Content, Linked, publish
 from onnxc.toolchain.glue import glue_object
 
 _RUNTIME_FILES = ("errors.py", "limits.py", "manifest.py", "module.py", "ports.py")
+_COMPILE_FLAGS = ("-O3", "-fPIC", "-pipe", *C_FLAGS)
 _LINK_FLAGS = ("-shared", "-pthread", "-lm") + (
     ("-undefined", "dynamic_lookup") if sys.platform == "darwin" else ("-ldl",)
 )
@@ -33,13 +34,13 @@ def make_package(
     from onnxc.toolchain import interface  # and so Jinja, which a cached model does not need
 
     build = sources.build_id(generated)
-    c_files = sources.c_files(generated)
-    library = _build_library(generated, c_files, target, compiler)
-    library_name = f"model-{hashlib.sha256(library).hexdigest()[:32]}.abi3.so"
     weights_name = f"model-{build}.weights"
+    values = interface.variables(generated, target, build, weights_name)
+    c_files = interface.c_files(generated, values)
+    library = _cached_library(generated, target, compiler)
+    library_name = f"model-{hashlib.sha256(library).hexdigest()[:32]}.abi3.so"
     files: dict[str, Content] = {
         **c_files,
-        **interface.interface_files(interface.variables(generated, target, build, weights_name)),
         **{f"_runtime/{n}": (package_folder("onnxc") / n).read_bytes() for n in _RUNTIME_FILES},
         "_runtime/__init__.py": "",
         "__init__.py": (package_folder("onnxc.templates") / "module/__init__.py.j2").read_bytes(),
@@ -63,11 +64,24 @@ def copy_package(source: Path, destination: Path) -> None:
     publish(destination, files, manifest)
 
 
+def _cached_library(generated: Generated, target: Target, compiler: Compiler) -> bytes:
+    """Models that differ only in their weights have the same kernels, which are compiled once."""
+    c_files = sources.source_files(generated, entry="")  # the glue stands in for the C interface
+
+    def make() -> tuple[dict[str, Content], Manifest]:
+        library = _build_library(generated, c_files, target, compiler)
+        return {"model.so": library}, {"kind": "library"}
+
+    tools = compiler, _COMPILE_FLAGS, _LINK_FLAGS, glue_object(compiler).parent.name
+    key = cache.key_of(sorted(c_files.items()), target, tools)
+    return (cache.entry(key, make) / "model.so").read_bytes()
+
+
 def _build_library(
     generated: Generated, c_files: dict[str, str], target: Target, compiler: Compiler
 ) -> bytes:
     def arguments(source: UnitSource) -> list[str]:
-        flags = ["-O3", "-fPIC", "-pipe", *C_FLAGS, *source.unit.flags, *target.tuning]
+        flags = [*_COMPILE_FLAGS, *source.unit.flags, *target.tuning]
         return [*flags, sources.unit_file(generated, source)]
 
     def compile_unit(source: UnitSource) -> str:

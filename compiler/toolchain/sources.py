@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,8 @@ from onnxc.ports import describe_default
 from onnxc.signature import Port
 from onnxc.target import Target
 from onnxc.toolchain.cache import package_folder
+
+_RUNTIME_INCLUDE = re.compile(r'^ *#include "(\w+\.h)"', re.MULTILINE)
 
 
 def build_id(generated: Generated) -> str:
@@ -32,12 +35,19 @@ def unit_file(generated: Generated, source: UnitSource) -> str:
     return f"src/{generated.name}_{source.unit.name}.c"
 
 
-def c_files(generated: Generated) -> dict[str, str]:
-    """The runtime's headers are in a folder of their own, so no model's name can clash with one."""
-    headers = package_folder("onnxc.runtime_c").glob("*.h")
-    files = {f"src/{header.name}": header.read_text("utf-8") for header in headers}
-    del files["src/onnxc_threads.h"]  # for callers, not for the model
-    return files | {unit_file(generated, source): source.text for source in generated.sources}
+def source_files(generated: Generated, entry: str) -> dict[str, str]:
+    """The sources, and those of the runtime's headers that they include. The model's own header is
+    in the folder above, so no model's name can clash with one."""
+    files = {unit_file(generated, source): source.text for source in generated.sources}
+    files[f"src/{generated.name}.c"] = entry
+    unread = list(files.values())
+    while unread:
+        for header in _RUNTIME_INCLUDE.findall(unread.pop()):
+            if f"src/{header}" not in files:
+                text = (package_folder("onnxc.runtime_c") / header).read_text("utf-8")
+                files[f"src/{header}"] = text
+                unread.append(text)
+    return files
 
 
 def describe(generated: Generated, target: Target, build: str) -> Manifest:

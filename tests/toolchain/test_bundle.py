@@ -61,7 +61,7 @@ def test_generic_is_strict_c99_with_no_heap_and_no_state(tmp_path):
     assert all("net" in name for kind, name in symbols if kind in "TR")
     outside = {name for kind, name in symbols if kind == "U" and "net" not in name}
     assert all(name.startswith(("mem", "_GLOBAL", "__stack_chk", "__mem")) for name in outside)
-    assert (net / "libnet.so").exists()
+    assert (net / "libnet.so").exists() and not (net / "src/ox_fourier.h").exists()
     (net / "x.bin").write_bytes(b"short")
     assert "exactly 480 bytes" in run(net, "./net_demo", "x.bin", "y.bin", status=1)
 
