@@ -10,6 +10,7 @@ from onnxc.passes.conv_padding import absorb_padding
 from onnxc.passes.conv_weights import fold_affine, fold_pointwise
 from onnxc.passes.driver import rewrite
 from onnxc.passes.gelu import recognise_gelu
+from onnxc.passes.message_passing import project_before_edges
 from onnxc.passes.norms import recognise_distributed_norm, recognise_norm
 from onnxc.passes.quantization import fuse_quantization
 
@@ -20,4 +21,4 @@ def run(graph: Graph) -> None:
     fuse_quantization(graph)
     rewrite(graph, [recognise_norm, recognise_distributed_norm, recognise_gelu])
     rewrite(graph, [recognise_attention, settle_attention_sizes])
-    rewrite(graph, [absorb_padding, fold_affine, fold_pointwise])
+    rewrite(graph, [absorb_padding, fold_affine, fold_pointwise, project_before_edges])

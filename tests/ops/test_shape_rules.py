@@ -55,6 +55,12 @@ def test_joins_permutations_and_new_axes():
     check_on(shapes, body, **axes, rows=[-1, 8], w=normal(6, 8))
 
 
+def test_a_cast_to_integers_and_back_drops_the_fraction():
+    body = each("Cast<to=6>(x)", "Cast<to=1>(y0)", "Floor(y1)")
+    feeds = {"x": np.float32([1.5, -2.5, 0.9, 7])}
+    assert check(model_of("float[4] x", body), feeds).run(feeds)["y2"].tolist() == [1, -2, 0, 7]
+
+
 @pytest.mark.parametrize(
     ("node", "a", "b", "cause"),
     [
