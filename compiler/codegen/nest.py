@@ -15,6 +15,7 @@ from onnxc.schedule.program import Nest, Store
 
 _BLOCK = 256  # elements that are reduced side by side
 _ENOUGH_TASKS = 16
+_UNROLLED = 4  # trips; the C compiler unrolls such a loop, and vectorises the one around it
 _MEMORY_COST = 12  # of an element, in operations
 
 
@@ -38,7 +39,8 @@ def print_row(
 ) -> None:
     """The innermost loop, whose range is not empty. If it is `free`, no trip depends on another."""
     printer.hoist(_unconditional(store), [index])
-    simd = "OX_SIMD" if free and printer.vectorises(*store.expressions()) else ""
+    is_long = not end.isdigit() or int(end) > _UNROLLED
+    simd = "OX_SIMD" if free and is_long and printer.vectorises(*store.expressions()) else ""
     with printer.loop(index, start, end, simd):
         print_store(printer, store)
 
