@@ -92,7 +92,7 @@ def test_an_old_processor_picks_a_unit_or_is_told_why_not(tmp_path):
     onnxc.compile(scale(), tmp_path / "anywhere", target="x86-64")
     api.write_module(scale(), api.Options(), api.find_target("x86-64-v4"), tmp_path / "recent")
     code = "import anywhere; print(anywhere.run({'x': [1.0] * 99})['y'].sum()); import recent"
-    command = ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", code]
+    command = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", code]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "198.0\n"
     assert "RunError: this processor lacks the vector unit avx512" in done.stderr
