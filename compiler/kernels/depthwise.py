@@ -26,7 +26,7 @@ def depthwise(form: forms.Conv, unit: Unit) -> Tensor | None:
     if window.kernel[-1] > _WIDEST_FILTER or (zeros and prod(window.kernel) > _EXACT_TAPS):
         return None
     if zeros:
-        x, w = centred(x, zeros.left, 0, INT32), centred(w, zeros.right, 0, INT32)
+        w = centred(w, zeros.right, 0, INT32)
     kernel, strides, gaps, output = (
         (1, *each)[-2:] for each in (window.kernel, window.strides, window.dilations, window.output)
     )
@@ -54,11 +54,13 @@ def depthwise(form: forms.Conv, unit: Unit) -> Tensor | None:
     flat = padded_to(ir.reshape(w, [filters, taps]).astype(FLOAT32), blocks * channels, taps)
     weights = precomputed(ir.transpose(ir.reshape(flat, [blocks, channels, taps]), [0, 2, 1]))
     sizes = (1, *x.shape[2:])[-2:]
+    # In one step from the codes, so that they are what is stored, and not floats.
+    real = centred(x, zeros.left, 0, FLOAT32) if zeros else x
     image = ir.tensor(
         [x.shape[0], filters, *sizes],
-        lambda n, c, *i: x[n, c // repeats, *i[-rank:]].astype(FLOAT32),
+        lambda n, c, *i: real[n, c // repeats, *i[-rank:]],
     )
-    y = Result(x.dtype, (x.shape[0], filters, *window.output), (0, *range(2, rank + 2), 1))
+    y = Result(w.dtype, (x.shape[0], filters, *window.output), (0, *range(2, rank + 2), 1))
     counts = [
         x.shape[0],
         ir.ceil_divide(output[0], _ROWS),

@@ -1,5 +1,6 @@
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -64,6 +65,17 @@ def test_generic_is_strict_c99_with_no_heap_and_no_state(tmp_path):
     assert (net / "libnet.so").exists() and not (net / "src/ox_fourier.h").exists()
     (net / "x.bin").write_bytes(b"short")
     assert "exactly 480 bytes" in run(net, "./net_demo", "x.bin", "y.bin", status=1)
+
+
+def test_codes_stay_bytes_before_a_depthwise_convolution(tmp_path):
+    text = """g (uint8[1, 16, 64, 64] x, int8[16, 16, 1, 1] mix, int8[16, 1, 3, 3] blur)
+        => (uint8[1, 16, 62, 62] y) <float s = {0.1}, uint8 z = {3}, int8 none = {0}> {
+        h = QLinearConv(x, s, z, mix, s, none, s, z)
+        y = QLinearConv<group = 16>(h, s, z, blur, s, none, s, z)
+    }"""
+    header = (bundle(tmp_path, "--target", "generic", text=text) / "net.h").read_text()
+    workspace = int(re.search(r"#define NET_WORKSPACE_BYTES (\d+)", header)[1])
+    assert workspace < 3 * 16 * 64 * 64
 
 
 def test_each_mistake_of_a_caller_gives_a_status_and_a_message(tmp_path):
