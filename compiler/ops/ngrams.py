@@ -10,7 +10,7 @@ import numpy as np
 from onnxc import ir
 from onnxc.errors import DefinitionError
 from onnxc.ir import Dim, Expr, Tensor
-from onnxc.ir.dtypes import FLOAT32, INT64, STRING, Array
+from onnxc.ir.dtypes import INT64, STRING, Array
 from onnxc.ir.tensors import Write
 from onnxc.limits import MAX_DIM
 from onnxc.ops.lookup import positions, translate
@@ -85,10 +85,20 @@ def tf_idf_vectorizer(
     result: Tensor = ir.Scatter(shape, writes)
     if mode == "IDF":
         result = result.map(lambda count: ir.minimum(count, 1.0))
-    if weights and mode != "TF":  # by column, as onnxruntime and the standard's reference read them
-        ir.require(len(weights) >= width, "it has {} weights for {} columns", len(weights), width)
-        result = result * ir.constant(weights[:width], FLOAT32)
+    if weights and mode != "TF":
+        result = result * _column_weights(weights, ngram_indexes, width)
     return ir.take(result, 0, 0) if x.rank == 1 else result
+
+
+def _column_weights(weights: Sequence[float], columns: Sequence[int], width: int) -> Tensor:
+    """Listed in the pool's order, as the specification and onnxruntime have them."""
+    count = len(columns)
+    ir.require(len(weights) == count, "it has {} weights for {} n-grams", len(weights), count)
+    agree = len(set(zip(columns, weights))) == len(set(columns))
+    ir.require(agree, "n-grams that share a column have different weights")
+    spread = np.zeros(width, np.float32)
+    spread[list(columns)] = weights
+    return ir.constant(spread)
 
 
 def _tally(columns: Tensor) -> Write:
