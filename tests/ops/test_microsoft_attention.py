@@ -71,7 +71,7 @@ def test_group_query_attention_from_prompt_to_decoding():
         y4, k4, v4 = {node.format("do_rotary=1, smooth_softmax=1")}(q, k, k, {cache}, cos, sin, at)
     """
     inputs = """float[n,s,64] qkv, float[n,s,32] q, float[n,s,16] k, float[n,1,p,16] past,
-        int32[n] last, int32 total, float[1,2,s,s] e, int64[n,s] at"""
+        int32[n] last, int32 total, float[1,2,s,t] extra, int64[n,s] at"""
     constants = {"cos": normal(12, 8), "sin": normal(12, 8, seed=1), "sinks": normal(2)}
 
     def feeds(new, stored, lengths):
