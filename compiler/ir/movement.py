@@ -139,7 +139,7 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     for part in parts:
         writes.append(placed(part, start))
         start = scalar(start + part.shape[axis])
-    return Scatter(shape, writes)
+    return Scatter(shape, writes, is_partition=True)
 
 
 def stack(parts: Sequence[Tensor], axis: int = 0) -> Tensor:

@@ -219,10 +219,16 @@ def copy_of(source: Tensor) -> Write:
 
 
 class Scatter(Tensor):
-    """What `writes` leave, in order. Together they must cover every element."""
+    """What `writes` leave, in order. Together they must cover every element.
 
-    def __init__(self, shape: Iterable[Dim], writes: Sequence[Write]) -> None:
+    In a partition they cover each element once, and each copies a tensor to a box.
+    """
+
+    def __init__(
+        self, shape: Iterable[Dim], writes: Sequence[Write], is_partition: bool = False
+    ) -> None:
         super().__init__(writes[0].value.dtype, shape)
+        self.is_partition = is_partition
         for each in writes:
             if each.value.dtype is not self.dtype:
                 raise DefinitionError(f"the types {self.dtype} and {each.value.dtype} do not agree")

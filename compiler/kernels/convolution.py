@@ -94,7 +94,8 @@ def _direct(form: forms.Conv, unit: Unit, p: Product, x: Tensor, fill: Expr, w: 
             )
         read = Read(x, order, dense=1)
         if not _stays_inside(x, window):
-            rows = Rows(read, count, lambda g, *_: [g * depth], window, ir.full([depth], fill))
+            padding = precomputed(ir.full([depth], fill))
+            rows = Rows(read, count, lambda g, *_: [g * depth], window, padding)
         elif prod(window.kernel) > 1 or prod(window.strides) > 1:
             rows = Rows(read, count, lambda g, *_: [g * depth], window)
         else:

@@ -14,11 +14,11 @@ from onnxc.ir import (
     Tensor,
     as_expr,
     equal,
+    polynomial,
     select,
     substitute,
     variable,
 )
-from onnxc.ir import polynomial
 from onnxc.ir.arithmetic import rewrite
 from onnxc.ir.checks import Check, Message
 from onnxc.ir.context import Label, Scope
@@ -29,6 +29,7 @@ from onnxc.ir.tensors import Index, Map, Write, element_at
 from onnxc.schedule import program as steps
 from onnxc.schedule.discover import Discovery, nested_expressions
 from onnxc.schedule.fusion import Fusion, Tail, copied_whole
+from onnxc.schedule.joins import Slot, slots
 from onnxc.schedule.loops import arrange, follows_any_layout, inherited_order
 from onnxc.schedule.program import Access, Buffer, Epilogue, Program, Step, Store, dense_strides
 
@@ -40,6 +41,9 @@ class Lowering:
         self.found, self.fusion, self.top = found, Fusion(found), scope
         self.buffers: dict[Tensor, Buffer] = {}
         self.bodies: dict[Tensor, Expr] = {}  # of inlined maps
+        self.free_slots = slots(scope, found)
+        self.joined: dict[Tensor, Slot] = {}  # parts that lie in their concatenation
+        self.shared: set[Buffer] = set()  # the buffers of those concatenations
         self.origins: dict[Tensor, dict[Label, None]] = {}
         self.blocks: dict[Scope, list[Step]] = {scope: []}
         self.entry: list[steps.Require] = []
@@ -98,10 +102,17 @@ class Lowering:
         def address(x: Expr) -> Expr:
             if x.op != "load":
                 return x
-            buffer = self._buffer(x.attr)
-            return buffer[buffer.address(x.args)]
+            return self._element(x.attr, x.args)
 
         return rewrite(expanded, address, lambda x: x.tensors)
+
+    def _element(self, t: Tensor, index: Index) -> Expr:
+        buffer = self._buffer(t)
+        return buffer[buffer.address(self.joined[t].position(index) if t in self.joined else index)]
+
+    def _store(self, t: Tensor, index: Index, value: Expr) -> Store:
+        element = self._element(t, index)
+        return Store(element.attr, element.args[0], value, _TRUE)
 
     def _lower(self, e: Expr) -> Expr:
         return self._addressed(self._expand(e))
@@ -142,6 +153,18 @@ class Lowering:
         self._emit(scope, steps.Create(buffer), nested_expressions(t.shape))
         return buffer
 
+    def _create_or_join(self, t: Tensor, scope: Scope, order: Sequence[int]) -> None:
+        """A part of a concatenation takes its memory from the whole, if the layouts agree."""
+        if slot := self.free_slots.get(t):
+            whole = self.buffers.get(slot.whole)
+            layouts = [whole.order] if whole else self._wanted_orders(slot.whole)
+            if all(_same_layout(t, order, each) for each in layouts):
+                self.buffers[t] = whole or self._create(slot.whole, scope, order)
+                self.joined[t] = slot
+                self.shared.add(self.buffers[t])
+                return
+        self._create(t, scope, order)
+
     def _emit(self, scope: Scope, step: Step, also: Iterable[Expr] = ()) -> None:
         self._define([*steps.expressions(step), *also])
         self.blocks.setdefault(scope.home, []).append(step)
@@ -170,33 +193,44 @@ class Lowering:
         self._emit(scope, steps.Nest(loops, store, free, tuple(labels)))
 
     def _fill(
-        self, buffer: Buffer, scope: Scope, index: Index, value: Expr, labels: Iterable[Label]
+        self, t: Tensor, scope: Scope, index: Index, value: Expr, labels: Iterable[Label]
     ) -> None:
-        if 0 not in buffer.dims:
-            store = Store(buffer, buffer.address(index), value, _TRUE)
-            self._nest(scope, (index[axis] for axis in buffer.order), store, labels, True)
+        if 0 not in t.shape:
+            loops = (index[axis] for axis in self.buffers[t].order)
+            self._nest(scope, loops, self._store(t, index, value), labels, True)
 
     def _map(self, t: Map) -> None:
         body = self._expand(t.body)
         order = self.fusion.wanted_order.get(t) or inherited_order(t.index, body, self._buffer)
-        buffer = self._create(t, t.scope, order)
-        self._fill(buffer, t.scope, t.index, self._addressed(body), self._origins(t, [t.body]))
+        self._create_or_join(t, t.scope, order)
+        self._fill(t, t.scope, t.index, self._addressed(body), self._origins(t, [t.body]))
 
     def _scatter(self, t: Scatter) -> None:
-        if (buffer := self._in_place(t)) is not None:
+        if (buffer := self.buffers.get(t)) is not None:
+            writes = tuple(w for w in t.writes if not self._is_written(w))
+        elif (buffer := self._in_place(t)) is not None:
             writes = t.writes[1:]
         else:
             buffer, writes = self._create(t, t.scope, self._scatter_order(t)), t.writes
         for write in writes:
             self._write(t, buffer, write)
 
-    def _scatter_order(self, t: Scatter) -> tuple[int, ...] | None:
-        wanted = [
+    def _is_written(self, write: Write) -> bool:
+        parts = self.found.expression(write.value).tensors
+        return any(part in self.joined and self.joined[part].write is write for part in parts)
+
+    def _wanted_orders(self, t: Tensor) -> list[tuple[int, ...]]:
+        """The layouts in which others need `t` to lie."""
+        reads = [
             u.reader.inputs[u.operand]
             for u in self.found.uses[t]
             if isinstance(u.reader, Call) and u.operand
         ]
-        orders = [read.axes for read in wanted if not read.inline] + [
+        dense = [tuple(range(t.rank))] if t in self.found.owned else []
+        return dense + [read.axes for read in reads if not read.inline]
+
+    def _scatter_order(self, t: Scatter) -> tuple[int, ...] | None:
+        orders = self._wanted_orders(t) + [
             inherited_order(write.index, value, self._buffer)
             for write in t.writes
             if follows_any_layout(write) and (value := self._expand(write.value)).tensors
@@ -209,6 +243,8 @@ class Lowering:
         if source is None or source in self.bodies or isinstance(source, Constant):
             return None
         old = self._buffer(source)
+        if old in self.shared:
+            return None  # its parts may have readers of their own
         if old.keep or (t in self.found.owned and list(old.order) != sorted(old.order)):
             return None
         if old.storage == "planned" and t.shape == source.shape and t not in self.found.owned:
@@ -249,7 +285,7 @@ class Lowering:
         buffer = self._create(copy, scope, read.axes)
         buffer.label = next(iter(call.place.labels), None)
         self._fill(
-            buffer,
+            copy,
             scope,
             index,
             value,
@@ -294,10 +330,8 @@ class Lowering:
             range(last.rank),
             key=lambda a: max(map(depth.__getitem__, tail.position[a].vars), default=-1),
         )
-        buffer = self._create(last, result.scope, order)
-        return Epilogue(
-            tail.index, computed, Store(buffer, buffer.address(tail.position), value, _TRUE)
-        )
+        self._create_or_join(last, result.scope, order)
+        return Epilogue(tail.index, computed, self._store(last, tail.position, value))
 
     def _check(self, check: Check) -> None:
         scope = check.place.scope.home
@@ -402,6 +436,10 @@ def _targets(step: Branch | Loop) -> list[Result]:
 
 def _planned(t: Tensor) -> bool:
     return all(map(known_on_entry, t.shape))
+
+
+def _same_layout(t: Tensor, a: Iterable[int], b: Iterable[int]) -> bool:
+    return [axis for axis in a if t.shape[axis] != 1] == [axis for axis in b if t.shape[axis] != 1]
 
 
 def _constant(t: Constant, order: Iterable[int]) -> Buffer:
