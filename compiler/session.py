@@ -117,7 +117,8 @@ class InferenceSession:
         # onnxruntime passes over an override for a dimension that the model lacks.
         named = {d.dim_param for each in graph.inputs for d in each.type.tensor_type.shape.dim}
         dims = {k: n for k, n in getattr(self._options, "_dims", {}).items() if k in named}
-        options = {"threads": self._options.intra_op_num_threads or None, "dims": dims}
+        threads = self._options.intra_op_num_threads or None
+        options: dict[str, Any] = {"threads": threads, "dims": dims}
         options |= {name: kwargs[name] for name in COMPILE_OPTIONS if name in kwargs}
         if isinstance(path_or_bytes, bytes):
             self._model = compile(onnx.load_from_string(path_or_bytes), **options)
@@ -218,7 +219,8 @@ def _node_arg(port: Port, declared: onnx.TypeProto | None) -> NodeArg:
 
 def _type_name(port: Port) -> str:
     def element(dtype: Any) -> str:
-        return onnx.TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(dtype)).lower()
+        code = onnx.helper.np_dtype_to_tensor_dtype(dtype)
+        return str(onnx.TensorProto.DataType.Name(code)).lower()
 
     text = f"tensor({element(port.dtype)})"
     if port.kind.startswith("map"):

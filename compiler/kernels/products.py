@@ -89,7 +89,7 @@ def padded_to(t: Tensor, *shape: Dim) -> Tensor:
 
 
 def packed(weights: Tensor, group: int) -> Tensor:
-    """[groups, taps, depth, columns] as [groups, panels, steps, PANEL, group], padded with zeros."""
+    """[groups, taps, depth, columns] as [groups, panels, steps, PANEL, group], zero padded."""
     groups, taps, depth, columns = weights.shape
     steps = ir.ceil_divide(depth, group)
     panels = ir.as_dim(rounded_up(columns, PANEL if isinstance(columns, int) else BLOCK) // PANEL)

@@ -52,7 +52,8 @@ def _regrouped(fields: Tensor, width: int, new_width: int, count: Dim) -> Tensor
             moved = select(shift < 0, field >> places, field << places)
             return guard(source < fields.shape[-1], moved, 0)
 
-        return ir.reduce("add", [ceil_divide(new_width - 1, width) + 1], part) & (2**new_width - 1)
+        parts = ir.reduce("add", [ceil_divide(new_width - 1, width) + 1], part)
+        return parts & ((1 << new_width) - 1)
 
     return ir.tensor((*fields.shape[:-1], count), element)
 

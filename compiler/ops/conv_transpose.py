@@ -163,8 +163,8 @@ def conv_transpose(
     require(fits, "cannot convolve {} with the weight {} in {} group(s)", x.shape, w.shape, group)
     steps, gaps = per_axis(strides, rank, "strides"), per_axis(dilations, rank, "dilations")
     edges, extra = edge_pads(pads, rank, auto_pad), list(output_padding or [0] * rank)
-    fits = len(extra) == rank and all(0 <= n < 2**31 for n in extra)
-    require(fits, "output_padding must be {} numbers that are not negative, not {}", rank, extra)
+    valid = len(extra) == rank and all(0 <= n < 2**31 for n in extra)
+    require(valid, "output_padding must be {} numbers that are not negative, not {}", rank, extra)
     wanted = list(output_shape or [])
     if len(wanted) == x.rank:  # some exporters put the batch and the channels first
         wanted = wanted[2:]

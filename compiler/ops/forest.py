@@ -81,7 +81,7 @@ class _Comparisons:
             if nan != outside or not bounds:
                 bounds.append(int(_keys(np.array([np.inf], real))[0]))
                 results.append(nan)
-            self._search(test, 2 * int(forest.features[test]) + 1, bounds, results)
+            self._search(int(test), 2 * int(forest.features[test]) + 1, bounds, results)
 
     def _search(self, test: int, column: int, bounds: list[int], results: list[int]) -> None:
         """Make `test` a binary search that ends in results[k] for a key above k of the bounds."""

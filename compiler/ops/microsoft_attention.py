@@ -105,7 +105,8 @@ def attention(
     projected = forms.matmul(x, weights)
     if bias is not None:
         projected = projected + ir.broadcast_to(bias, projected.shape)
-    widths = qkv_hidden_sizes or [weights.shape[1] // 3] * 3
+    thirds = [weights.shape[1] // 3] * 3
+    widths = qkv_hidden_sizes or thirds
     q, k, v = (split_heads(t, num_heads) for t in _pieces(projected, widths))
     offset: Dim = 0
     if past is not None:
@@ -272,7 +273,7 @@ def group_query_attention(
 
     starts = lengths.map(start)
     if do_rotary:
-        places = ir.tensor((batch, queries), lambda b, i: starts[b, 0, 0, 0] + i)
+        places: Tensor = ir.tensor((batch, queries), lambda b, i: starts[b, 0, 0, 0] + i)
         if position_ids is not None:
             places = _given_places(position_ids, is_prompt, batch, queries)
         require(cos_cache is not None and sin_cache is not None, "do_rotary needs both tables")

@@ -134,7 +134,8 @@ class Definition:
                 return value.astype(FLOAT32)
             return value
 
-        args, keywords = [], {}
+        args: list[Any] = []
+        keywords = {}
         for name, parameter in self.parameters.items():
             if parameter.kind is parameter.VAR_POSITIONAL:
                 args += map(widened, arguments[name])

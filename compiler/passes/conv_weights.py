@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onnxc.graph import Const, Graph, Node, Op, Value
+from onnxc.ir import hint
 from onnxc.ir.dtypes import Array
 from onnxc.passes.driver import used_once
 from onnxc.passes.spelling import either_way
@@ -23,7 +24,7 @@ def _layer(value: Any) -> _Layer | None:
     match value:
         case Op("Conv" | "ConvTranspose", [_, Const(weight), *rest]) if not value.dtype.wide:
             if not rest:
-                return _Layer(value.node, weight, np.zeros(value.shape[1:2], weight.dtype))
+                return _Layer(value.node, weight, np.zeros(hint(value.shape[1]), weight.dtype))
             if isinstance(rest[0], Const):
                 return _Layer(value.node, weight, rest[0].array)
     return None
