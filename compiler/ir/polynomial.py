@@ -12,6 +12,8 @@ from onnxc.ir.expr import Expr, const, in_order, make
 Factors = tuple[Expr, ...]
 Terms = dict[Factors, int]
 
+_LARGEST_STRIDE = 2**20
+
 
 def terms(e: Expr) -> Terms:
     if e.op == "poly":
@@ -153,6 +155,16 @@ def _split_constant(a: Expr, d: Expr) -> tuple[Expr, Expr]:
     return (whole, rest) if rest.low >= 0 or a.low < 0 else (const(0), a)
 
 
+def _nested_quotient(a: Expr, d: Expr) -> tuple[Expr, Expr] | None:
+    """(x // n + c) // d is (x + c * n) // (n * d), so strided layers keep their sizes short."""
+    if a.op != "poly" or a.vars or not d.is_const or a.args[0].op != "floordiv":
+        return None
+    (x, n), c = a.args[0].args, add(a, a.args[0], -1)
+    if not (c.is_const and n.is_const and 0 < n.attr * d.attr <= _LARGEST_STRIDE):
+        return None
+    return add(x, multiply(c, n)), multiply(n, d)
+
+
 def floor_divide(a: Expr, d: Expr) -> Expr:
     """For d >= 0. Where d is 0 the result means nothing, but is safe to compute."""
     if d == 0 or _in_range(a, d):
@@ -164,6 +176,8 @@ def floor_divide(a: Expr, d: Expr) -> Expr:
         return add(whole, floor_divide(*fraction[:2]))
     if rest.op == "floordiv" and rest.args[1].low >= 0:
         return add(whole, floor_divide(rest.args[0], multiply(rest.args[1], d)))
+    if nested := _nested_quotient(rest, d):
+        return add(whole, floor_divide(*nested))
     corners = [x // max(y, 1) for x in (rest.low, rest.high) for y in (d.low, d.high)]
     if d.low == 0:
         corners.append(0)

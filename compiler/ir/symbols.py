@@ -55,7 +55,9 @@ def named(value: Dim) -> Expr:
 def scalar(value: Scalar) -> Dim:
     """An integer as an index that may appear in a shape: data gets a symbol."""
     e = cast(value, INT64)
-    plain = e.is_index and not e.tensors and e.size <= _LARGEST_PLAIN_DIM
+    # A product stays in sight of its factors, so that a reshape to it needs no division.
+    pieces = e.args if e.op == "poly" and len(e.attr) == 1 else [e]
+    plain = e.is_index and not e.tensors and all(p.size <= _LARGEST_PLAIN_DIM for p in pieces)
     return as_dim(e if plain else named(e))
 
 
