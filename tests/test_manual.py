@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from onnxc.ops import registry
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -22,12 +24,13 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
-def test_blocks_run(page, tmp_path, monkeypatch):
+def test_blocks_run(page, tmp_path, monkeypatch, request):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     variables = {"__name__": "__main__"}
+    request.addfinalizer(lambda: registry.REGISTRY.pop("example.Roll", None))  # a page defines it
     for language, code in blocks(page):
         assert language in ("sh", "python")
         if language == "python":

@@ -118,9 +118,8 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: bool = True) -> list[T
     starts = true_positions(heads)
     count = starts.size
     firsts, inverse = _pick_along(order, 0, starts), _undo(order, groups)
-    counts: Tensor = ir.tensor(
-        [count], lambda g: ir.guard(g + 1 < count, starts[g + 1], n) - starts[g]
-    )
+    ends = ir.tensor([count], lambda g: ir.guard(g + 1 < count, starts[g + 1], n))
+    counts = ends - starts
     if not sorted:
         as_met = _flat(sorted_positions(ir.reshape(firsts, [1, count, 1]), count))
         firsts, counts = _pick_along(firsts, 0, as_met), _pick_along(counts, 0, as_met)
