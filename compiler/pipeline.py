@@ -32,7 +32,7 @@ def generate(model: LoadedModel, name: str, units: Sequence[Unit], options: Opti
     with at(Place()):
         graph = import_model(model, options)
         if options.passes:
-            passes.run(graph)
+            passes.run(graph, options.strict_math)
         input_names = [key for key, value in graph.inputs.items() for _ in parts(value)]
         weights, programs = Weights(), [schedule(graph, unit, options) for unit in units]
         sources = [
