@@ -185,19 +185,40 @@ def old_batch_normalization(
 op("BatchNormalization")(partial(old_batch_normalization, is_test=False))
 
 
+def _spatial_mean(x: Tensor) -> Tensor:
+    """[N, C]. One axis at a time keeps the sums short, and vectorises in any layout."""
+    for axis in reversed(range(2, x.rank)):
+        x = ir.mean(x, [axis], keepdims=False)
+    return x
+
+
+def _by_sample_and_channel(values: Tensor, like: Tensor) -> Tensor:
+    return ir.tensor(like.shape, lambda n, c, *_: values[n, c])
+
+
+def _instance_moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    mean = _spatial_mean(x)
+    return mean, _spatial_mean((x - _by_sample_and_channel(mean, x)).map(lambda e: e * e))
+
+
+def _standardised(
+    x: Tensor, mean: Tensor, variance: Tensor, scale: Tensor, bias: Tensor, epsilon: float
+) -> Tensor:
+    gain = by_channel(scale.astype(x.dtype), variance) / _sqrt(variance + epsilon)
+    y = (x - _by_sample_and_channel(mean, x)) * _by_sample_and_channel(gain, x)
+    return y + by_channel(bias.astype(x.dtype), x)
+
+
 @op("InstanceNormalization", widen=True)
 def instance_normalization(x: Tensor, scale: Tensor, b: Tensor, *, epsilon: float = 1e-5) -> Tensor:
     require(x.rank >= 3, "{} has no spatial axis", x.shape)
-    y = _from(lambda rows: forms.normalize(rows, epsilon), x, 2)
-    return y * by_channel(scale, y) + by_channel(b, y)
+    return _standardised(x, *_instance_moments(x), scale, b, epsilon)
 
 
-def _grouped(x: Tensor, groups: int, epsilon: float) -> Tensor:
-    """Normalised, in the shape [N, groups, the rest]."""
+def _group_width(x: Tensor, groups: int) -> Dim:
     fits = x.rank >= 2 and groups > 0 and ir.equal(x.shape[1] % groups, 0)
     require(fits, "the channels of {} do not make {} groups", x.shape, groups)
-    shape = x.shape[0], groups, x.shape[1] // groups * ir.product(x.shape[2:])
-    return forms.normalize(ir.reshape(x, shape), epsilon)
+    return ir.as_dim(x.shape[1] // groups)
 
 
 @op("GroupNormalization", since=21)
@@ -210,16 +231,31 @@ def group_normalization(
     epsilon: float = 1e-5,
     stash_type: DType = FLOAT32,
 ) -> Tensor:
-    y = ir.reshape(_grouped(_precise(x, stash_type), num_groups, epsilon), x.shape)
-    return affine(y, by_channel(scale, y), by_channel(bias, y)).astype(x.dtype)
+    """A group's moments follow from its channels', so `x` is read in the layout that it has."""
+    wide, width = _precise(x, stash_type), _group_width(x, num_groups)
+
+    def shared(t: Tensor) -> Tensor:
+        means = ir.mean(ir.reshape(t, [t.shape[0], num_groups, width]), [2], keepdims=False)
+        return ir.tensor(t.shape, lambda n, c: means[n, c // width])
+
+    own_mean, own_variance = _instance_moments(wide)
+    mean = shared(own_mean)
+    variance = shared(own_variance + (own_mean - mean).map(lambda e: e * e))
+    return _standardised(wide, mean, variance, scale, bias, epsilon).astype(x.dtype)
 
 
-@op("GroupNormalization", widen=True)
+@op("GroupNormalization", "onnxc.GroupNorm", widen=True)
 def group_normalization_with_group_gains(
     x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5
 ) -> Tensor:
-    y = _grouped(x, num_groups, epsilon)
-    return ir.reshape(y * by_channel(scale, y) + by_channel(bias, y), x.shape)
+    width = _group_width(x, num_groups)
+
+    def repeated(t: Tensor) -> Tensor:
+        ir.require_shape(t, [num_groups], "the scale and the bias")
+        return ir.tensor(x.shape[1:2], lambda c: t[c // width])
+
+    gains = repeated(scale), repeated(bias)
+    return group_normalization(x, *gains, num_groups=num_groups, epsilon=epsilon)
 
 
 @op("LRN", widen=True)

@@ -1,10 +1,11 @@
-"""Recognises layer norm and RMS norm. Their gain and bias stay as they are, and fuse later."""
+"""Recognises layer, RMS and group norm. Their gain and bias stay as they are, and fuse later."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
 from onnxc.graph import Const, Graph, Op, Value
+from onnxc.passes.driver import used_once
 from onnxc.passes.spelling import either_way, number, operands
 
 
@@ -103,4 +104,20 @@ def recognise_distributed_norm(graph: Graph, value: Value) -> Value | None:
                     return graph.add(
                         "Add", graph.add("Mul", _normalized(graph, spread), gain), bias
                     )
+    return None
+
+
+def recognise_group_norm(graph: Graph, value: Value) -> Value | None:
+    """PyTorch exports it as an instance norm of the input reshaped to [N, groups, the rest]."""
+    match value:
+        case Op("Reshape", [Op("InstanceNormalization", [grouped, *gains]) as norm, *_]):
+            samples, groups = norm.shape[:2]
+        case _:
+            return None
+    match grouped:
+        case Op("Reshape", [Value() as x, *_]) if x.shape == value.shape and x.rank > 2:
+            is_whole = isinstance(groups, int) and groups > 0 and x.shape[1] % groups == 0
+            if is_whole and samples == x.shape[0] and used_once(norm):
+                settings = {**norm.node.attributes, "num_groups": groups}
+                return graph.add("onnxc.GroupNorm", x, *gains, **settings)
     return None

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from layers import model_of, operators
-from support import check, normal
+from quantized import Net
+from support import check, normal, runtime_oracle
 
 NUMBERS = {"one": 1, "two": 2, "three": 3, "eps": 1e-3, "inverse_root": -0.5}
 CONSTANTS = {name: np.float32(n) for name, n in NUMBERS.items()} | {"g": normal(4)}
@@ -55,3 +56,12 @@ def test_each_spelling_is_recognised_and_keeps_its_value():
 )
 def test_lookalikes_are_left(body):
     assert not operators(model_of("float[4,4,4] x", body, 13, **CONSTANTS))["onnxc.Normalize"]
+
+
+def test_group_norm_as_pytorch_exports_it():
+    net = Net()
+    x = net.input(normal(2, 6, 5, 7) + 3, ["n", 6, "h", 7])
+    grouped = net("InstanceNormalization", net("Reshape", x, [0, 2, -1]), normal(2), normal(2) + 1)
+    net.output(net("Reshape", grouped, net("Shape", x)))
+    assert net.operators() == ["GroupNorm"]
+    net.check(runtime_oracle, 1e-4, 1e-5)
