@@ -78,9 +78,11 @@ def power(base: Expr, exponent: Expr) -> Expr:
         return power(base.astype(FLOAT64), exponent).astype(base.dtype)
     if known.is_integer() and (-_MOST_FACTORS * base.dtype.is_float <= known <= _MOST_FACTORS):
         return _multiplied(base, int(known))
-    if abs(known) in (0.5, 1.5):
+    if abs(known) in (0.5, 0.75, 1.5):
         # Unlike a square root, a power of -0 or of minus infinity is positive.
         root = select(equal(base, -math.inf), math.inf, abs(apply("sqrt", base)))
+        if abs(known) == 0.75:  # as in a local response norm
+            return _multiplied(root * apply("sqrt", root), 1 if known > 0 else -1)
         return _multiplied(root, int(2 * known))
     if base.dtype.is_integer:
         common = INT64
