@@ -6,11 +6,12 @@ from dataclasses import replace
 from math import prod
 
 from onnxc import ir
-from onnxc.ir import Dim, Expr, Read, Shape, Tensor, as_expr, forms, unravel
+from onnxc.ir import Dim, Expr, Read, Tensor, as_expr, forms, unravel
 from onnxc.ir.dtypes import FLOAT32, INT8, INT32
 from onnxc.ir.forms import Window
 from onnxc.kernels import integers
 from onnxc.kernels.depthwise import depthwise
+from onnxc.kernels.few_filters import few_filters
 from onnxc.kernels.gemm import Rows, gemm
 from onnxc.kernels.products import Product, float_product, padded_to, precomputed, rounded_up
 from onnxc.kernels.winograd import winograd
@@ -133,7 +134,7 @@ def convolution(form: forms.Conv, unit: Unit, strict_math: bool) -> Tensor | Non
     suits = integers.is_eight_bit(x, w) and zeros.left.rank == 0 if zeros else x.dtype is FLOAT32
     if not suits or w.shape[1] == 0 or prod(form.window.kernel) > _MOST_TAPS:
         return None
-    special = depthwise(form, unit)
+    special = depthwise(form, unit) or few_filters(form, unit)
     if special is None and (zeros or not strict_math):
         special = winograd(form, unit)
     if special is not None:

@@ -39,6 +39,7 @@ def cases():
     convolution(net, (1, 50, 23), 34, (3,), group=2, dilations=[2], pads=[1, 4])
     convolution(net, (2, 70, 9, 13), 70, (3, 3), group=70, strides=[2, 2], pads=[1] * 4)
     convolution(net, (1, 35, 41, 38), 81, (3, 3), [1, 35, "h", "w"], pads=[1, 0, 1, 1])
+    convolution(net, (2, 9, 7, 21), 1, (3, 7), dilations=[1, 2], pads=[1, 5, 0, 6])  # few filters
     for rows in (2, 8):
         blocked(net, rows, f"rows{rows}", 4, [codes(u8, 350)])
     attention(net, 2, 101, "few")
