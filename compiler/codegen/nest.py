@@ -14,6 +14,7 @@ from onnxc.schedule.loops import extent
 from onnxc.schedule.program import Nest, Store
 
 _BLOCK = 256  # elements that are reduced side by side
+_STRIP = 16  # elements of a transposition's inner loop that are copied at a time
 _ENOUGH_TASKS = 16
 _UNROLLED = 4  # trips; the C compiler unrolls such a loop, and vectorises the one around it
 _MEMORY_COST = 12  # of an element, in operations
@@ -89,10 +90,32 @@ def _print_blocked(
             print_store(printer, store)
 
 
+def _transposes(store: Store, outer: Expr, inner: Expr) -> bool:
+    """Whether a load runs along the outer loop, and jumps by cache lines in the inner one."""
+    if has(store.value, "reduce", "fold") or hint(extent(inner)) < 2 * _STRIP:
+        return False
+    loads = (e for e in walk(store.value) if e.op == "load")
+    return any(stride(e, outer) == 1 and hint(stride(e, inner)) >= _STRIP for e in loads)
+
+
+def _print_strips(
+    printer: Printer, store: Store, outer: Expr, inner: Expr, start: str, end: str
+) -> None:
+    """The few cache lines of a strip stay close while the outer loop uses them up."""
+    low, length = printer.fresh("from"), printer.operand(extent(inner))
+    with printer.block(f"for (int64_t {low} = 0; {low} < {length}; {low} += {_STRIP})"):
+        high = printer.fresh("to")
+        printer.lines.append(f"const int64_t {high} = ox_least({low} + {_STRIP}, {length});")
+        with printer.loop(outer, start, end):
+            print_row(printer, store, inner, low, high, True)
+
+
 def _print_loops(printer: Printer, nest: Nest, loops: Sequence[Expr], start: str, end: str) -> None:
     index, *inner = loops
     printer.hoist(_unconditional(nest.store), loops)
-    if inner:
+    if len(inner) == 1 and nest.free and _transposes(nest.store, index, inner[0]):
+        _print_strips(printer, nest.store, index, inner[0], start, end)
+    elif inner:
         with printer.loop(index, start, end):
             _print_loops(printer, nest, inner, "0", printer.text(extent(inner[0])))
     elif reductions := _side_by_side(nest.store, index):
