@@ -18,6 +18,7 @@ import jinja2
 from onnxc.codegen.function import NAME, Function
 from onnxc.codegen.nest import print_row, print_store
 from onnxc.codegen.printer import Printer, grouped
+from onnxc.codegen.staging import staged
 from onnxc.codegen.text import c_comment, c_string, indented
 from onnxc.ir import Dim, Expr, as_dim, as_expr, substitute, unravel, variable
 from onnxc.ir.checks import Message
@@ -61,8 +62,8 @@ def _named(position: Position, size: Dim) -> Expr:
 
 
 class _Operand:
-    def __init__(self, printer: Printer, index: Sequence[Expr]) -> None:
-        self._printer, self._index = printer, index
+    def __init__(self, printer: Printer, unit: Unit, index: Sequence[Expr]) -> None:
+        self._printer, self._unit, self._index = printer, unit, index
         self.shape = tuple(1 if i.is_const else as_dim(i.attr.extent) for i in index)
 
     def _values(self, positions: Sequence[Position]) -> dict[Expr, Expr]:
@@ -76,8 +77,8 @@ class _Operand:
 class Source(_Operand):
     """An input, or an output that is not fused. Printed, it is a pointer to its first element."""
 
-    def __init__(self, printer: Printer, access: Access) -> None:
-        super().__init__(printer, access.index)
+    def __init__(self, printer: Printer, unit: Unit, access: Access) -> None:
+        super().__init__(printer, unit, access.index)
         self._value = access.value
         self.dtype = access.value.dtype
         self.type = self.dtype.c_storage
@@ -133,8 +134,8 @@ class Source(_Operand):
 class Sink(_Operand):
     """The fused output. Storing an element also does the elementwise work that follows."""
 
-    def __init__(self, printer: Printer, epilogue: Epilogue) -> None:
-        super().__init__(printer, epilogue.index)
+    def __init__(self, printer: Printer, unit: Unit, epilogue: Epilogue) -> None:
+        super().__init__(printer, unit, epilogue.index)
         self._epilogue = epilogue
         self.dtype = epilogue.result.dtype
 
@@ -159,6 +160,11 @@ class Sink(_Operand):
         """`store` in a vectorised loop of `index`, a `var`, over a range that is not empty."""
         with self._printer.captured() as lines:
             store = self._store(positions, value, [index])
+            if start == 0:
+                store.value = staged(
+                    self._printer, self._unit, store.value, index, self._bound(end)
+                )
+                self._printer.prepare(store.address, store.value)
             print_row(self._printer, store, index, self._bound(start), self._bound(end), True)
         return "\n".join(lines)
 
@@ -206,10 +212,10 @@ def print_launch(launch: Launch, support: Support) -> tuple[Function, list[str]]
     printer, operands = function.printer, dict[str, _Operand]()
     for name, operand in launch.operands.items():
         if isinstance(operand, Epilogue):
-            operands[name] = Sink(printer, operand)
+            operands[name] = Sink(printer, support.unit, operand)
             function.preferred.setdefault(operand.store.buffer, name)
         else:
-            operands[name] = Source(printer, operand)
+            operands[name] = Source(printer, support.unit, operand)
             if operand.value.op == "load":
                 function.preferred.setdefault(operand.value.attr, name)
 
