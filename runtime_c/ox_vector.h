@@ -15,12 +15,14 @@
 
 #if OX_LANES > 1
 #define OX_VECTOR(bytes) __attribute__((vector_size(bytes), aligned(1), may_alias))
-#define OX_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
+#define OX_PREFETCH(address) __builtin_prefetch((const void *)(address), 0, 2) /* to L2 */
+#define OX_PREFETCH_NEAR(address) __builtin_prefetch((const void *)(address), 0, 3)
 #define OX_CONVERT(vector, type) __builtin_convertvector(vector, type)
 #define OX_LANE(vector, lane) (vector)[lane]
 #else
 #define OX_VECTOR(bytes)
 #define OX_PREFETCH(address) (void)(address)
+#define OX_PREFETCH_NEAR(address) (void)(address)
 #define OX_CONVERT(vector, type) (type)(vector)
 #define OX_LANE(vector, lane) (vector)
 #endif

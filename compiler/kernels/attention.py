@@ -9,6 +9,7 @@ from onnxc.kernels.products import BLOCK, float_product
 from onnxc.target import Unit
 
 _KEYS = 96  # in a block; a multiple of every tile's height
+_MANY_QUERIES = 512  # repay a copy that puts each head's keys and values together
 _LARGEST_HEAD = 1024
 
 
@@ -20,10 +21,11 @@ def attention(form: forms.Attention, shape: Shape, unit: Unit) -> Tensor | None:
     if not all(isinstance(n, int) and 0 < n <= _LARGEST_HEAD for n in (depth, width)):
         return None
     head = ir.unravel(ir.variable(ir.product(batch), "head"), batch)
+    dense = 2 if ir.hint(shape[-2]) >= _MANY_QUERIES else 1
     inputs = {
         "q": Read(q.map(lambda e: e * form.scale), inline=True),
-        "k": Read(k, dense=1),
-        "v": Read(v, dense=1, even=-2),
+        "k": Read(k, dense=dense),
+        "v": Read(v, dense=dense, even=-2),
     }
     if form.bias is not None:
         inputs["bias"] = Read(form.bias, inline=True)

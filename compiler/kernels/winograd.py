@@ -21,7 +21,7 @@ _FILTER_TRANSFORMS = {
     4: np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
 }
 _INTEGER_TRANSFORM = np.rint(_FILTER_TRANSFORMS[4] * np.array([[24]] * 5 + [[6]]))
-_BYTES_PER_CYCLE = 6  # of weights that come from memory
+_BYTES_PER_CYCLE = 3.5  # of weights that come from memory
 _LEAST_PRODUCTS = 4_000_000  # below this there is nothing to gain for the rounding error
 _MOST_CHANNELS = 2048
 
