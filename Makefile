@@ -27,7 +27,7 @@ conformance: $(VENV)/.extra-test
 	$(BIN)/python tests/conformance/run.py $(ARGS)
 
 fuzz: $(VENV)/.extra-test
-	$(BIN)/python tests/fuzz/run.py --minutes $(MINUTES) $(ARGS)
+	ORT_DISABLE_TELEMETRY=1 PYTHONPATH=tests $(BIN)/python -m fuzz.run --minutes $(MINUTES) $(ARGS)
 
 bench: $(VENV)/.openvino
 	mkdir -p build/bench

@@ -1,0 +1,70 @@
+"""Fuzzes the compiler for as long as asked: make fuzz MINUTES=60"""
+
+import argparse
+import os
+import random
+import tempfile
+import time
+from pathlib import Path
+
+import hypothesis
+import numpy as np
+from fuzz.differential import CASES, SETTINGS, WAYS
+from fuzz.mutations import compiles, with_changed_bytes, with_changed_fields
+from hypothesis import strategies as st
+
+_ROUND = 10  # examples
+
+
+def save(folder, content, feeds):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "model.onnx").write_bytes(content)
+    for run, arrays in enumerate(feeds):
+        np.savez(folder / f"inputs_{run}.npz", **arrays)
+
+
+def run_round(seed, folder):
+    """Hypothesis runs the smallest failing example last, so that one is left in `folder`."""
+    tried = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(SETTINGS, max_examples=_ROUND)
+    @hypothesis.given(CASES, st.sampled_from(list(WAYS)))
+    def check(case, way):
+        content = case.model.SerializeToString()
+        try:
+            WAYS[way](case)
+            for damage in (with_changed_bytes, with_changed_fields):
+                content = damage(case.model, random.Random(seed))
+                compiles(content)
+        except Exception:
+            save(folder, content, case.feeds)
+            raise
+        tried.append(len(case.model.graph.node))
+
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["ONNXC_CACHE_DIR"] = cache
+        check()
+    return tried
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--seed", type=int, default=random.randrange(10**9))
+    parser.add_argument("--output", type=Path, default=Path("build/fuzz"), help="for a find")
+    arguments = parser.parse_args()
+    seed, end, tried = arguments.seed, time.monotonic() + 60 * arguments.minutes, []
+    while not tried or time.monotonic() < end:
+        try:
+            tried += run_round(seed, arguments.output)
+        except Exception as error:
+            error.add_note(f"The model is in {arguments.output}. To repeat: --seed {seed}")
+            raise
+        print(f"seed {seed}: {len(tried)} models of {sum(tried)} nodes so far", flush=True)
+        seed += 1
+    print("nothing found")
+
+
+if __name__ == "__main__":
+    main()

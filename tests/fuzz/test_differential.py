@@ -1,0 +1,34 @@
+"""A seeded share of what `make fuzz` does."""
+
+import random
+
+import hypothesis
+import pytest
+from fuzz.differential import CASES, SETTINGS, WAYS
+from fuzz.mutations import compiles, with_changed_bytes, with_changed_fields
+from fuzz.recipes import RECIPES, make_case
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_generated_graphs_agree_with_the_oracle(way):
+    @hypothesis.seed(way)
+    @hypothesis.settings(SETTINGS, max_examples=3)
+    @hypothesis.given(CASES)
+    def check(case):
+        WAYS[way](case)
+
+    check()
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_every_recipe_is_clean_under_the_sanitizers(part):
+    WAYS["sanitized"](make_case([(name, 0) for name in list(RECIPES)[part::4]], empty=part % 2))
+
+
+@pytest.mark.parametrize("damage", [with_changed_bytes, with_changed_fields])
+def test_damaged_models_compile_or_are_refused(damage):
+    rng, outcomes = random.Random(0), set()
+    for name in RECIPES:
+        model = make_case([(name, 0), (name, 1)]).model
+        outcomes |= {compiles(damage(model, rng)) for _ in range(2)}
+    assert outcomes == {True, False}
