@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import mmap
 import os
 from pathlib import Path
@@ -51,6 +52,12 @@ class ExternalData:
                 )
             self._files[location] = content
         return self._files[location]
+
+    def digest(self, location: str) -> bytes:
+        """Read in pieces: through a mapping, the whole file would count as memory in use."""
+        self.file(location)
+        with self._locate(location).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
 
     def _locate(self, location: str) -> Path:
         if self._model_path is None:

@@ -63,13 +63,13 @@ def fingerprint(source: Source) -> str:
     # Every external tensor spells out this key, so most files need no parsing.
     if path and content.obj.find(b"location") >= 0:  # type: ignore[attr-defined]
         external = ExternalData(path)
-        files = {}
+        files: dict[str, bytes] = {}
         for tensor in model_tensors(_parse(content, path)):
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
                 with naming(f"tensor {tensor.name!r}"):
-                    location = location_of(tensor)
-                    files[location] = external.file(location)
-        digests += [hashlib.sha256(file).digest() for file in files.values()]
+                    if (location := location_of(tensor)) not in files:
+                        files[location] = external.digest(location)
+        digests += files.values()
     return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
