@@ -1,6 +1,7 @@
 """Fuzzes the compiler for as long as asked: make fuzz MINUTES=60"""
 
 import argparse
+import multiprocessing
 import os
 import random
 import tempfile
@@ -9,11 +10,13 @@ from pathlib import Path
 
 import hypothesis
 import numpy as np
+import pebble.concurrent
 from fuzz.differential import CASES, SETTINGS, WAYS
 from fuzz.mutations import compiles, with_changed_bytes, with_changed_fields
 from hypothesis import strategies as st
 
 _ROUND = 10  # examples
+_SECONDS = 120  # for one model
 
 
 def save(folder, content, feeds):
@@ -21,6 +24,12 @@ def save(folder, content, feeds):
     (folder / "model.onnx").write_bytes(content)
     for run, arrays in enumerate(feeds):
         np.savez(folder / f"inputs_{run}.npz", **arrays)
+
+
+def in_a_child(function, *arguments):
+    """A crash or a hang is a find like any other."""
+    context = multiprocessing.get_context("fork")
+    pebble.concurrent.process(function, timeout=_SECONDS, context=context)(*arguments).result()
 
 
 def run_round(seed, folder):
@@ -33,10 +42,10 @@ def run_round(seed, folder):
     def check(case, way):
         content = case.model.SerializeToString()
         try:
-            WAYS[way](case)
+            in_a_child(WAYS[way], case)
             for damage in (with_changed_bytes, with_changed_fields):
                 content = damage(case.model, random.Random(seed))
-                compiles(content)
+                in_a_child(compiles, content)
         except Exception:
             save(folder, content, case.feeds)
             raise
