@@ -22,7 +22,8 @@ class Unit:
     flags: tuple[str, ...] = ()
 
 
-_AVX2 = ("-mavx2", "-mfma", "-mf16c", "-mbmi2")
+# gcc 12 can misalign an array in the red zone of a leaf function, and then use aligned moves on it.
+_AVX2 = ("-mavx2", "-mfma", "-mf16c", "-mbmi2", "-mno-red-zone")
 _AVX512: tuple[str, ...] = (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl")
 _AVX512 += ("-mprefer-vector-width=512",)
 

@@ -25,6 +25,11 @@ def test_every_recipe_is_clean_under_the_sanitizers(part):
     WAYS["sanitized"](make_case([(name, 0) for name in list(RECIPES)[part::4]], empty=part % 2))
 
 
+def test_a_small_array_in_a_leaf_function_is_aligned():
+    """With AVX-512 and a red zone, gcc 12 makes code of this that crashes."""
+    WAYS["plain"](make_case([("quantized_conv", 159), ("data_dependent", 1)], 54365, False))
+
+
 @pytest.mark.parametrize("damage", [with_changed_bytes, with_changed_fields])
 def test_damaged_models_compile_or_are_refused(damage):
     rng, outcomes = random.Random(0), set()
