@@ -84,7 +84,7 @@ OX_SCALAR ox_words ox_widened_w(const int8_t *w) {
 }
 
 /* bytes: four uint8 by four int8. Without VNNI each pair of products saturates in 16 bits, so the
- * compiler uses this only on weights that cannot get there. */
+ * compiler uses this on weights that cannot get there, or else with ox_saturation.h. */
 #define ox_bytes_a ox_spread
 #define ox_bytes_w(w) OX_LOAD(ox_words, w)
 

@@ -62,7 +62,7 @@ def exact_product(
     `arrange` lays the weights out as `multiply` sums them. `spread_sums(w, y)` gives the sum of the
     weights behind each element of a result `y`.
     """
-    p = integer_product(unit, a.dtype, arrange(w))
+    p = integer_product(unit, a_zero, arrange(w))
     if p.left is INT16:
         return multiply(p, centred(a, a_zero, -2), ir.const(0, INT16), w)
     codes, zero = _recoded(a, p.left), _recoded(a_zero, p.left)

@@ -13,6 +13,8 @@ from onnxc.target import Unit
 
 PANEL = 16  # columns of weights that lie together
 BLOCK = 64  # columns of a tile
+_LOW_CODES = 32
+_SCANNED = 32  # activations that `ox_saturation.h` looks through at once
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Product:
     right: DType
     group: int  # neighbours along the summed axis that one lane multiplies at once
     height: int  # rows of a full tile
+    mended: bool = False  # its tiles saturate, and then add what was lost
 
     @property
     def sums(self) -> DType:
@@ -29,6 +32,8 @@ class Product:
 
     @property
     def label(self) -> str:
+        if self.mended:
+            return f"mended_{self.name}"
         return f"{self.name}_{self.left}" if self.name == "plain" else self.name
 
     def heights(self, rows: Dim) -> list[int]:
@@ -61,17 +66,25 @@ def cannot_saturate(weights: Array) -> bool:
     return bool(np.abs(even + odd).max(initial=0) <= 128)
 
 
-def integer_product(unit: Unit, activations: DType, weights: Tensor) -> Product:
-    """The quickest product that is exact for these int8 weights."""
+def _mostly_small(zero: Tensor) -> bool:
+    """Codes crowd around their zero point, which after a ReLU is at the low end."""
+    known = ir.constant_value(zero)
+    return known is not None and bool((known < zero.dtype.range[0] + _LOW_CODES).all())
+
+
+def integer_product(unit: Unit, zero: Tensor, weights: Tensor) -> Product:
+    """The quickest exact product of activations that have this zero point, and int8 weights."""
     if unit.int8 == "vnni":
         return Product("bytes", UINT8, INT8, 4, 6)
     if unit.int8 == "avx2":
         if (known := ir.constant_value(weights)) is not None and cannot_saturate(known):
             return Product("bytes", UINT8, INT8, 4, 4)
+        if _mostly_small(zero) and ir.hint(weights.shape[-2]) >= _SCANNED:
+            return Product("bytes", UINT8, INT8, 4, 4, mended=True)
         return Product("widened", INT16, INT8, 2, 6)
     if unit.int8 == "dotprod":
         return Product("dot", INT8, INT8, 4, 6)
-    return Product("plain", activations, INT8, 1, 4 if unit.lanes > 1 else 2)
+    return Product("plain", zero.dtype, INT8, 1, 4 if unit.lanes > 1 else 2)
 
 
 def rounded_up(size: Dim, multiple: int) -> Dim:

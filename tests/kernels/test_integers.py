@@ -13,6 +13,13 @@ def extreme(dtype, *shape):
     return np.choose(choice, [ends.min, ends.max, ends.max, anything]).astype(dtype)
 
 
+def around_saturation():
+    """Each row has one pair, which is just too large for the weights -128 and -128, or just not."""
+    rows = np.zeros((68, 34, 2), u8)
+    rows[np.arange(68), np.arange(68) % 34] = [[128, 128]] * 34 + [[2, 255]] * 34
+    return rows.reshape(68, 68)
+
+
 def product(net, a, a_zero, w, w_zero, shape=None, constant=True):
     y = net("MatMulInteger", net.input(a, shape), w if constant else net.input(w), a_zero, w_zero)
     net.output(y, (a.astype(i32) - a_zero) @ (w.astype(i32) - w_zero))
@@ -28,6 +35,9 @@ def convolution(net, x, x_zero, w, w_zero, shape=None, pad=0, stride=1, group=1)
 def cases():
     net = Net()
     product(net, extreme(u8, 13, 2101), u8(0), extreme(i8, 2101, 81), i8(0), ["rows", 2101])
+    product(net, extreme(i8, 6, 45), i8(-128), extreme(i8, 45, 24), i8(0))
+    product(net, extreme(u8, 5, 40), u8(131), extreme(i8, 40, 7), i8(0))
+    product(net, around_saturation(), u8(0), extreme(i8, 68, 33), i8(0))
     product(net, extreme(u8, 7, 64), u8(131), extreme(i8, 64, 17) // 2, i8(0))
     product(net, extreme(i8, 7, 35), i8(-128), extreme(u8, 35, 17), u8(3), constant=False)
     convolution(net, extreme(u8, 1, 3, 9, 11), u8(255), extreme(i8, 17, 3, 5, 5), i8(0), None, 2, 2)
@@ -35,6 +45,7 @@ def cases():
     convolution(
         net, extreme(u8, 2, 21, 5, 9), u8(0), extreme(i8, 21, 1, 3, 3), i8(0), None, 1, 1, 21
     )
+    convolution(net, extreme(u8, 1, 37, 6, 7), u8(9), extreme(i8, 9, 37, 3, 3), i8(0), None, 1, 2)
     large = extreme(u8, 1, 66, 41, 38)
     convolution(net, large, u8(0), extreme(i8, 80, 66, 3, 3), i8(0), [1, 66, "h", "w"], pad=1)
     return net
