@@ -44,13 +44,12 @@ class Product:
         return [n if n == 1 else n + n % 2 for n in counts]
 
     @staticmethod
-    def panel_counts(columns: Dim) -> tuple[int, int]:
-        """Of a block that is not the last, and of the last."""
-        full = BLOCK // PANEL
+    def widths(columns: Dim, unit: Unit) -> tuple[int, int]:
+        """The columns that a tile computes in a block that is not the last, and in the last."""
         if not isinstance(columns, int):
-            return full, full
-        last = (columns - 1) % BLOCK // PANEL + 1
-        return full if columns > BLOCK else last, last
+            return BLOCK, BLOCK
+        last = ir.hint(rounded_up((columns - 1) % BLOCK + 1, max(unit.lanes, PANEL // 2)))
+        return BLOCK if columns > BLOCK else last, last
 
 
 def float_product(unit: Unit) -> Product:
