@@ -1,9 +1,9 @@
 """Kernels that are written as templates, and what a template can ask of its operands.
 
 A template is the body of a C function that returns a status. Besides the Call's operands and
-params it sees `unit`, `first`, `last`, `var`, `unravel`, `use`, `include` and `fail`. A number
-that is known only at run time prints as a parameter. The names in0, out0, d0, i0, t0, and so on,
-are taken. Indentation is redone from the braces.
+params it sees `unit`, `first`, `last`, `feeder`, `var`, `unravel`, `use`, `include` and `fail`.
+A number that is known only at run time prints as a parameter. The names in0, out0, d0, i0, t0, and
+so on, are taken. Indentation is redone from the braces.
 """
 
 from __future__ import annotations
@@ -79,7 +79,7 @@ class Source(_Operand):
 
     def __init__(self, printer: Printer, unit: Unit, access: Access) -> None:
         super().__init__(printer, unit, access.index)
-        self._value = access.value
+        self._value, self._fed = access.value, access.fed
         self.dtype = access.value.dtype
         self.type = self.dtype.c_storage
 
@@ -115,9 +115,16 @@ class Source(_Operand):
         end: Position,
         statement: str,
         simd: str = "OX_SIMD",
+        fed: str = "",
     ) -> str:
-        """`read` in a vectorised loop of `index`, a `var`, over a range that is not empty."""
+        """`read` in a vectorised loop of `index`, a `var`, over a range that is not empty.
+
+        If there is a feeder, `fed` is the C of its result at the same position.
+        """
         printer, element = self._printer, self._element(positions)
+        if self._fed is not None:
+            given = printer.opaque(grouped(fed), self._fed.dtype, [index])
+            element = substitute(element, {self._fed: given})
         with printer.captured() as lines:
             printer.prepare(element)
             printer.hoist([element], [index])
@@ -208,7 +215,7 @@ class _Lazy:
 
 def print_launch(launch: Launch, support: Support) -> tuple[Function, list[str]]:
     kernel = launch.call
-    function = Function(launch.written, kernel.tasks, kernel.work)
+    function = Function(launch.written, kernel.tasks, launch.work)
     printer, operands = function.printer, dict[str, _Operand]()
     for name, operand in launch.operands.items():
         if isinstance(operand, Epilogue):
@@ -229,6 +236,7 @@ def print_launch(launch: Launch, support: Support) -> tuple[Function, list[str]]
         .render(
             **operands,
             **kernel.params,
+            feeder=launch.feeder and launch.feeder.params,
             printer=printer,
             tasks=kernel.tasks,
             unit=support.unit,

@@ -133,6 +133,8 @@ def convert(e: Expr, dtype: DType) -> Expr:
         return const(scalars.convert(_array(e), dtype).item(), dtype)
     if e.dtype is dtype and (e.op in ("load", "cast") or not dtype.wide):
         return e
+    if e.op == "quantize" and dtype is FLOAT32:
+        e = cast(e, INT32)
     if (
         dtype.is_float
         or e.dtype.is_float

@@ -17,13 +17,15 @@ class Read:
 
     `order` is the layout of such a copy. The last `dense` axes of `order` are contiguous in any
     case, and by default all are. With `inline` there is no memory at all: the template asks for
-    elements, and what computes them is fused into it.
+    elements, and what computes them is fused into it. If it is also `fed`, that may include a
+    Call that `can_feed`, whose sums the template then computes itself, a few at a time.
     """
 
     tensor: Tensor
     order: Sequence[int] | None = None
     dense: int | None = None
     inline: bool = False
+    fed: bool = False
     even: int | None = None  # an axis whose elements must be evenly spaced, in rising order
 
     @property
@@ -51,12 +53,14 @@ class Call:
         work: Dim = 0,
         scratch: int = 0,
         fused: str | None = None,
+        can_feed: bool = False,
     ) -> None:
         self.template = template
         self.inputs = {k: v if isinstance(v, Read) else Read(v) for k, v in inputs.items()}
         self.outputs = dict(outputs)
         self.params = dict(params or {})
         self.tasks, self.work, self.scratch, self.fused = tasks, work, scratch, fused
+        self.can_feed = can_feed
         self.place, self.stamp = here(), stamp()
         for result in self.outputs.values():
             result.step = self

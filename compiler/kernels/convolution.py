@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
@@ -82,6 +83,9 @@ def _direct(form: forms.Conv, unit: Unit, p: Product, x: Tensor, fill: Expr, w: 
         n, *position = unravel(m, pixels)
         return [n, g * filters + column, *position]
 
+    def pixel(g: Expr, m: Expr, _: Expr) -> Sequence[Dim]:
+        return ir.replaced(place(g, m, m), 1, g * depth)
+
     if _joins_taps(form):
         x = _framed(x, window, fill, p.group - 1)
         rest = replace(window, kernel=(*window.kernel[:-1], 1), before=(0,) * len(window.before))
@@ -100,7 +104,7 @@ def _direct(form: forms.Conv, unit: Unit, p: Product, x: Tensor, fill: Expr, w: 
         elif prod(window.kernel) > 1 or prod(window.strides) > 1:
             rows = Rows(read, count, lambda g, *_: [g * depth], window)
         else:
-            rows = Rows(read, count, lambda g, m, _: ir.replaced(place(g, m, m), 1, g * depth))
+            rows = Rows(read, count, pixel, are_pixels=groups == 1 and x.rank == 4)
     return gemm(unit, p, rows, weights, (x.shape[0], w.shape[0], *window.output), order, place)
 
 

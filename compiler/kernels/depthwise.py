@@ -69,7 +69,7 @@ def depthwise(form: forms.Conv, unit: Unit) -> Tensor | None:
     ]
     ir.Call(
         "depthwise",
-        {"x": Read(image, inline=True), "w": weights},
+        {"x": Read(image, inline=True, fed=True), "w": weights},
         {"y": y},
         {
             "kernel": kernel,

@@ -15,6 +15,8 @@ from onnxc.target import Unit
 _STEPS = 512  # along the summed axis in one pass: 128 KB of weights, which stay in the L2 cache
 _SMALL_WEIGHTS = 256 * 1024  # bytes; all of them stay there
 _TABLE_ENTRIES = 2048
+_SHALLOW = 32  # products in a sum that costs less to compute than to store and load
+_LARGE_RESULT = 256 * 1024  # bytes
 
 Indexer = Callable[[Expr, Expr, Expr], Sequence[Dim]]  # of the group, the row and the column
 
@@ -28,6 +30,7 @@ class Rows:
     index: Indexer
     window: Window | None = None
     padding: Tensor | None = None  # the row that stands for a tap outside the input
+    are_pixels: bool = False  # of an image, for a pointwise convolution without groups
 
 
 def _largest_divisor(number: int, limit: int) -> int:
@@ -38,6 +41,13 @@ def _row_block(unit: Unit, p: Product, taps: int, weight_bytes: int) -> int:
     """Many rows make good use of weights that come from afar; few keep the output sequential."""
     tiles = 2 if unit.lanes == 1 else 4 if weight_bytes <= _SMALL_WEIGHTS else 34
     return p.height * max(min(tiles, _TABLE_ENTRIES // (taps * p.height)), 1)
+
+
+def _can_feed(unit: Unit, rows: Rows, depth: Dim, columns: Dim) -> bool:
+    """Whether storing the sums costs more than computing some twice, at the edges of strips."""
+    is_shallow = isinstance(depth, int) and depth <= _SHALLOW and isinstance(columns, int)
+    is_large = 4 * hint(rows.count) * hint(columns) >= _LARGE_RESULT
+    return unit.lanes > 1 and rows.are_pixels and is_shallow and is_large
 
 
 def gemm(
@@ -97,5 +107,6 @@ def gemm(
         work=ir.product([2, groups, rows.count + 8, columns, taps, depth]),
         scratch=held_rows * BLOCK * 4 + taps * block * 8,
         fused="y",
+        can_feed=_can_feed(unit, rows, depth, columns),
     )
     return y

@@ -85,18 +85,46 @@ class Fusion:
     def __init__(self, found: Discovery) -> None:
         self.found = found
         self.tails: dict[Call, Tail] = {}
+        self.feeders: dict[Call, Call] = {}  # by the template that does their work
         self.inlined: set[Tensor] = set()
         self.wanted_order: dict[Tensor, tuple[int, ...]] = {}
         self._taken: set[Tensor] = set()
         self._sites: dict[Any, set[_Site]] = {}
         self._spent: dict[Any, int] = {}
+        for work in found.work:
+            if isinstance(work, Call) and work.can_feed:
+                self._feed(work)
+        feeders = set(self.feeders.values())
         # The later of two templates takes a map that joins them: both are then available.
         for work in reversed(found.work):
-            if isinstance(work, Call) and work.fused:
+            if isinstance(work, Call) and work.fused and work not in feeders:
                 self.tails[work] = self._tail(work.outputs[work.fused])
         for work in reversed(found.work):
             if isinstance(work, Map):
                 self._place(work)
+
+    def _feed(self, feeder: Call) -> None:
+        """Moves a product into the template that alone reads it, through elementwise work."""
+        (result,) = feeder.outputs.values()
+        members: list[Tensor] = [result]
+        hosts = set()
+        for member in members:
+            for use in self.found.uses[member]:
+                reader = use.reader
+                if reader is None or reader.place.scope.home is not result.scope:
+                    return
+                if isinstance(reader, Call) and use.operand and reader.inputs[use.operand].fed:
+                    hosts.add(reader)
+                elif not isinstance(reader, Map) or not _same_element(use, member):
+                    return
+                elif has(reader.body, "reduce", "fold") or len(members) > _LONGEST_EPILOGUE:
+                    return
+                elif reader not in members:
+                    members.append(reader)
+        if len(hosts) == 1 and hosts.isdisjoint(self.feeders):
+            self.feeders[hosts.pop()] = feeder
+            self._taken.update(members)
+            self.inlined.update(members[1:])
 
     def _tail(self, result: Result) -> Tail:
         index = tuple(variable(n) for n in result.shape)

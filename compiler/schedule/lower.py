@@ -62,6 +62,7 @@ class Lowering:
 
     def run(self) -> Program:
         ends = {tail.last: call for call, tail in self.fusion.tails.items()}
+        feeders = set(self.fusion.feeders.values())
         for work in self.found.work:
             match work:
                 case Map() if work in self.fusion.inlined:
@@ -73,7 +74,7 @@ class Lowering:
                     self._map(work)
                 case Scatter():
                     self._scatter(work)
-                case Call():
+                case Call() if work not in feeders:
                     tail = self.fusion.tails.get(work)
                     if tail is None or isinstance(tail.last, Result):
                         self._launch(work, tail)
@@ -274,11 +275,16 @@ class Lowering:
         if isinstance(t, Constant) and not read.inline:
             buffer = _constant(t, read.axes)
             return Access(index, buffer[buffer.address(index)])
-        value = self._addressed(
+        value = (
             substitute(self.bodies[t], dict(zip(t.index, index)))
             if isinstance(t, Map) and t in self.bodies
             else t[index]
         )
+        if read.fed and call in self.fusion.feeders:
+            (result,) = self.fusion.feeders[call].outputs.values()
+            fed = variable(None, dtype=result.dtype)
+            return Access(index, self._addressed(_with_element(value, result, fed)), fed)
+        value = self._addressed(value)
         if read.inline or _is_dense(value, index, t, read):
             return Access(index, value)
         copy = Result(t.dtype, t.shape)
@@ -295,9 +301,13 @@ class Lowering:
 
     def _launch(self, call: Call, tail: Tail | None) -> None:
         scope, labels = call.place.scope, dict[Label, None]()
-        operands: dict[str, Access | Epilogue] = {
-            name: self._operand(call, read, labels) for name, read in call.inputs.items()
-        }
+        operands: dict[str, Access | Epilogue] = {}
+        if feeder := self.fusion.feeders.get(call):
+            for name, read in feeder.inputs.items():
+                operands[f"feeder_{name}"] = self._operand(feeder, read, labels)
+            labels |= dict.fromkeys(feeder.place.labels)
+        for name, read in call.inputs.items():
+            operands[name] = self._operand(call, read, labels)
         labels |= dict.fromkeys(call.place.labels)
         written = []
         for name, result in call.outputs.items():
@@ -311,19 +321,16 @@ class Lowering:
         shapes = [
             t.shape for t in (*call.outputs.values(), *(r.tensor for r in call.inputs.values()))
         ]
-        numbers = nested_expressions([call.params, call.tasks, call.work, shapes])
-        self._emit(scope, steps.Launch(call, operands, written, tuple(labels)), numbers)
+        launch = steps.Launch(call, operands, written, tuple(labels), feeder)
+        numbers = nested_expressions([call.params, call.tasks, launch.work, shapes])
+        self._emit(scope, launch, numbers)
 
     def _epilogue(self, result: Result, tail: Tail, labels: dict[Label, None]) -> Epilogue:
         last, computed = tail.last, variable(None, dtype=result.dtype)
         value = computed
         if isinstance(last, Map):
             labels |= self._origins(last, [last.body])
-            body = rewrite(
-                self._expand(last.body),
-                lambda x: computed if x.op == "load" and x.attr is result else x,
-                lambda x: result in x.tensors,
-            )
+            body = _with_element(self._expand(last.body), result, computed)
             value = self._addressed(substitute(body, dict(zip(last.index, tail.position))))
         depth = {tail.index[axis]: k for k, axis in enumerate(result.order)}
         order = sorted(
@@ -424,6 +431,13 @@ class Lowering:
                 )
                 self._emit(step.scope, steps.Assign([(held, size)]))
         self._emit(step.scope, steps.Append(self.buffers[stack], trip, self.buffers[piece]))
+
+
+def _with_element(e: Expr, t: Tensor, element: Expr) -> Expr:
+    """`e` with `element` wherever it reads `t`."""
+    return rewrite(
+        e, lambda x: element if x.op == "load" and x.attr is t else x, lambda x: t in x.tensors
+    )
 
 
 def _owned_by(dim: object, step: Branch | Loop) -> bool:

@@ -85,6 +85,7 @@ class Access:
 
     index: Index
     value: Expr
+    fed: Expr | None = None  # stands in `value` for the same element of the feeder's result
 
 
 @dataclass
@@ -102,6 +103,11 @@ class Launch:
     operands: dict[str, Access | Epilogue]
     written: list[Buffer]
     labels: tuple[Label, ...]
+    feeder: Call | None = None  # its inputs are the operands feeder_NAME
+
+    @property
+    def work(self) -> Dim:
+        return self.call.work + (self.feeder.work if self.feeder else 0)
 
 
 @dataclass

@@ -417,6 +417,15 @@ def large_conv(g):
 
 
 @recipe
+def separable_conv(g):
+    x = g.fresh([1, g.one_of(3, 16, 25), g.between(38, 42), g.between(38, 50)])
+    count = g.one_of(48, 56, 67)
+    y = g("Conv", x, g.array([count, x.shape[1], 1, 1], low=-2, high=2))
+    y = g.one_of(activation, arithmetic, clip)(g, y)
+    g("Conv", y, g.array([count, 1, 3, 3]), group=count, pads=[g.between(0, 2) for _ in range(4)])
+
+
+@recipe
 def conv_transpose(g):
     x = g.fresh([g.size(), g.one_of(1, 3, 8), *[g.between(3, 5)] * g.between(1, 2)])
     settings = window(g, x, auto_pad=False)

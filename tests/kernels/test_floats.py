@@ -16,6 +16,15 @@ def convolution(net, shape, filters, kernel, declared=None, group=1, **window):
     net.output(net("Relu", net("Conv", x, w, normal(filters), group=group, **window)))
 
 
+def separable(net, shape, filters, declared=None, stride=1):
+    """Gives the tensor between the pointwise convolution and the depthwise one."""
+    x = net.input(normal(*shape), declared)
+    wide = net("HardSwish", net("Conv", x, weights(filters, shape[1], 1, 1), normal(filters)))
+    window = {"group": filters, "pads": [1, 2, 0, 1], "strides": [stride] * 2}
+    net.output(net("Conv", wide, weights(filters, 1, 3, 3), **window))
+    return wide
+
+
 def blocked(net, rows, name, bits, zeros):
     a, b = net.input(normal(rows, 300), [name, 300]), codes(u8, 70, 10, 4 * bits)
     sizes = {"K": 300, "N": 70, "bits": bits, "block_size": 32}
@@ -40,6 +49,7 @@ def cases():
     convolution(net, (2, 70, 9, 13), 70, (3, 3), group=70, strides=[2, 2], pads=[1] * 4)
     convolution(net, (1, 35, 41, 38), 81, (3, 3), [1, 35, "h", "w"], pads=[1, 0, 1, 1])
     convolution(net, (2, 9, 7, 21), 1, (3, 7), dilations=[1, 2], pads=[1, 5, 0, 6])  # few filters
+    separable(net, (2, 11, 35, 45), 71, stride=2)
     for rows in (2, 8):
         blocked(net, rows, f"rows{rows}", 4, [codes(u8, 350)])
     attention(net, 2, 101, "few")
@@ -60,11 +70,20 @@ def test_the_cases_reach_every_float_method():
     assert "winograd" not in methods(cases().model, "x86-64-v3", strict_math=True)
 
 
+def test_a_pointwise_convolution_runs_inside_the_depthwise_one_that_alone_reads_it():
+    net = Net()
+    wide = separable(net, (1, 11, 1, 1), 71, ["n", 11, 35, 45])
+    assert "gemm" not in methods(net.model, "x86-64-v3")
+    net.output(wide)
+    assert "gemm" in methods(net.model, "x86-64-v3")
+
+
 def open_cases():
     net = Net()
     net.output(net("MatMul", net.input(normal(1, 70), ["n", 70]), weights(19, 70).T))
     convolution(net, (1, 32, 1, 1), 32, (3, 3), ["n", 32, "h", "w"], pads=[1] * 4)
     convolution(net, (1, 19, 1, 1), 19, (5, 5), ["n", 19, "h", "w"], 19, pads=[2] * 4)
+    separable(net, (1, 5, 1, 1), 150, ["n", 5, 33, "w"])
     blocked(net, 1, "n", 2, [])
     blocked(net, 1, "n", 8, [normal(700) + 100])
     return net.model
@@ -78,5 +97,6 @@ def tuned_and_plain():
 @pytest.mark.parametrize("n, h, w", [(0, 3, 3), (1, 1, 1), (3, 2, 67), (5, 35, 5), (199, 1, 2)])
 def test_open_sizes_match_the_plain_form(tuned_and_plain, n, h, w):
     tuned, plain = tuned_and_plain
-    inputs = normal(n, 70), normal(n, 32, h, w), normal(n, 19, h, w), *[normal(n, 300)] * 2
+    images = normal(n, 32, h, w), normal(n, 19, h, w), normal(n, 5, 33, w)
+    inputs = normal(n, 70), *images, *[normal(n, 300)] * 2
     assert_same(list(tuned(*inputs)), list(plain(*inputs)), atol=1e-4)

@@ -1,6 +1,7 @@
 """Every integer kernel against int32 arithmetic in NumPy, bit for bit."""
 
 import numpy as np
+import onnx
 from quantized import Net, codes, i8, i32, integer_conv, u8
 from support import methods
 from units import check_on, on_every_unit
@@ -32,6 +33,16 @@ def convolution(net, x, x_zero, w, w_zero, shape=None, pad=0, stride=1, group=1)
     net.output(y, integer_conv(x.astype(i32) - x_zero, w.astype(i32) - w_zero, pad, stride, group))
 
 
+def separable(net, zero):
+    """A pointwise convolution, whose low bits a depthwise one reads."""
+    x, first = extreme(u8, 1, 32, 33, 37), extreme(i8, 70, 32, 1, 1)
+    wide = net("Cast", net("ConvInteger", net.input(x), first, zero), to=onnx.TensorProto.UINT8)
+    second = extreme(i8, 70, 1, 3, 3)
+    y = net("ConvInteger", wide, second, u8(7), group=70, pads=[1] * 4)
+    low_bits = integer_conv(x.astype(i32) - zero, first.astype(i32)) % 256
+    net.output(y, integer_conv(low_bits - 7, second.astype(i32), 1, 1, 70))
+
+
 def cases():
     net = Net()
     product(net, extreme(u8, 13, 2101), u8(0), extreme(i8, 2101, 81), i8(0), ["rows", 2101])
@@ -46,6 +57,8 @@ def cases():
         net, extreme(u8, 2, 21, 5, 9), u8(0), extreme(i8, 21, 1, 3, 3), i8(0), None, 1, 1, 21
     )
     convolution(net, extreme(u8, 1, 37, 6, 7), u8(9), extreme(i8, 9, 37, 3, 3), i8(0), None, 1, 2)
+    separable(net, u8(0))
+    separable(net, u8(128))
     large = extreme(u8, 1, 66, 41, 38)
     convolution(net, large, u8(0), extreme(i8, 80, 66, 3, 3), i8(0), [1, 66, "h", "w"], pad=1)
     return net
@@ -58,6 +71,11 @@ def test_sums_are_exact(unit, tmp_path):
 
 def test_the_cases_reach_every_integer_method():
     assert {"gemm", "depthwise", "winograd"} <= set(methods(cases().model, "x86-64-v3"))
+
+
+def test_a_pointwise_convolution_runs_inside_a_depthwise_one():
+    separable(net := Net(), u8(0))
+    assert "gemm" not in methods(net.model, "x86-64-v3")
 
 
 def test_winograd_is_left_out_where_its_sums_could_overflow():
