@@ -115,11 +115,12 @@ class Fusion:
                     return
                 if isinstance(reader, Call) and use.operand and reader.inputs[use.operand].fed:
                     hosts.add(reader)
-                elif not isinstance(reader, Map) or not _same_element(use, member):
+                    continue
+                if not isinstance(reader, Map) or not _same_element(use, member):
                     return
-                elif has(reader.body, "reduce", "fold") or len(members) > _LONGEST_EPILOGUE:
+                if has(reader.body, "reduce", "fold") or len(members) > _LONGEST_EPILOGUE:
                     return
-                elif reader not in members:
+                if reader not in members:
                     members.append(reader)
         if len(hosts) == 1 and hosts.isdisjoint(self.feeders):
             self.feeders[hosts.pop()] = feeder
