@@ -119,6 +119,18 @@ def test_inspect_reports_folding_fusion_and_memory(path):
     assert command("inspect", path, "--json").json["workspace_bytes"] is None
 
 
+def test_inspect_marks_integer_kernels(tmp_path):
+    text = """g (uint8[3, 64] q, float[3, 64] x) => (a, b) {
+        a = MatMulInteger(q, codes)
+        b = MatMul(x, w)
+    }"""
+    path = saved(parse(text, codes=(W * 9).astype(np.int8), w=W), tmp_path)
+    kernels = command("inspect", path, "--json").json["kernels"]
+    marks = {k["operators"][-1]: k["integer"] for k in kernels if k["method"] == "gemm"}
+    assert marks == {"MatMulInteger": True, "MatMul": False}
+    assert command("inspect", path).out.count("integer gemm") == 1
+
+
 def test_inspect_lists_every_unsupported_operator(tmp_path):
     text = "g (float[2] x) => (float[2] y) { a = com.microsoft.Foo(x) y = com.microsoft.Bar(a) }"
     model = parse(text)

@@ -13,7 +13,7 @@ from onnxc.codegen.sizes import Sizes
 from onnxc.codegen.template import Support, print_launch
 from onnxc.codegen.text import WIDTH, c_comment, c_string, call, identifier, indented, shortened
 from onnxc.codegen.weights import Weights
-from onnxc.ir import Dim, Expr, Tensor, as_expr
+from onnxc.ir import Call, Dim, Expr, Tensor, as_expr
 from onnxc.ir.context import Label
 from onnxc.ir.dtypes import STRING
 from onnxc.ir.symbols import rough_product
@@ -95,10 +95,10 @@ class Driver:
         printer = self.printer
         match step:
             case steps.Nest():
-                self._kernel(*print_nest(step), "loop", step.labels, step.store.buffer)
+                self._kernel(*print_nest(step), None, step.labels, step.store.buffer)
             case steps.Launch():
                 function, body = print_launch(step, self.support)
-                self._kernel(function, body, step.call.template, step.labels, step.written[0])
+                self._kernel(function, body, step.call, step.labels, step.written[0])
             case steps.Assign():
                 self._assign(step.values)
             case steps.Require():
@@ -162,11 +162,12 @@ class Driver:
         self,
         function: Function,
         body: list[str],
-        method: str,
+        template: Call | None,
         labels: tuple[Label, ...],
         output: Buffer,
     ) -> None:
         text, keys = function.finish(body)
+        method = template.template if template else "loop"
         shape = ", ".join(self.sizes.describe(dim) for dim in output.dims)
         about = f"{_summary(labels) or 'Copy'} -> {output.dtype}[{shape}]"
         if text not in self.kernels:
@@ -190,6 +191,5 @@ class Driver:
         )
         is_counted = method != "loop" and not self._open_loops  # trips are not counted
         operations = self.sizes.formula(function.work) if is_counted else ""
-        self.reports.append(
-            KernelReport(name, method, tuple(label.name for label in labels), operations)
-        )
+        nodes, integer = tuple(label.name for label in labels), bool(template and template.integer)
+        self.reports.append(KernelReport(name, method, integer, nodes, operations))

@@ -19,6 +19,7 @@ class KernelReport:
 
     function: str
     method: str  # "loop", or the name of a template
+    integer: bool  # a template whose sums are exact integers
     nodes: tuple[str, ...]
     operations: str  # per launch: a Python expression of `shapes`, the input parts' shapes; or ""
 

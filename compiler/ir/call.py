@@ -64,3 +64,7 @@ class Call:
         self.place, self.stamp = here(), stamp()
         for result in self.outputs.values():
             result.step = self
+
+    @property
+    def integer(self) -> bool:
+        return self.fused is not None and self.outputs[self.fused].dtype.is_integer

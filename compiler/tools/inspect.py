@@ -74,6 +74,7 @@ def _compiled(model: LoadedModel, options: Options, target: Target) -> Report:
             {
                 "function": kernel.function,
                 "method": kernel.method,
+                "integer": kernel.integer,
                 "nodes": kernel.nodes,
                 "operators": [op_types.get(name, "?") for name in kernel.nodes],
             }
@@ -109,7 +110,10 @@ def _compiled_lines(report: Report) -> Iterator[str]:
     kernels = report["kernels"]
     fused = sum(len(kernel["nodes"]) > 1 for kernel in kernels)
     yield f"Kernels for {report['unit']}: {len(kernels)}, of which {fused} fuse several nodes"
-    kinds = Counter((kernel["method"], listing(kernel["operators"], 8)) for kernel in kernels)
+    kinds = Counter(
+        ("integer " * kernel["integer"] + kernel["method"], listing(kernel["operators"], 8))
+        for kernel in kernels
+    )
     tuned_first = sorted(kinds.most_common(), key=lambda item: item[0][0] == "loop")
     rows = [(f"{count} x", method, nodes or "a copy") for (method, nodes), count in tuned_first]
     yield from _first_rows(rows, "><<")
