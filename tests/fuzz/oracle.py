@@ -5,6 +5,7 @@ is exact if every order of arithmetic gives the same bits: small multiples of a 
 sums and products so. Only exact values may reach an operator that jumps, such as Floor or Less.
 """
 
+import warnings
 from collections import ChainMap
 from functools import lru_cache
 from typing import NamedTuple
@@ -88,7 +89,7 @@ def _evaluators(node_bytes, types):
 def _run(node, feeds, which):
     types = tuple((name, helper.np_dtype_to_tensor_dtype(a.dtype)) for name, a in feeds.items())
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             results = _evaluators(node.SerializeToString(), types)[which].run(None, feeds)
     except Exception as error:  # the oracles raise all kinds
         raise UndecidedError(str(error)) from None

@@ -66,6 +66,13 @@ def neutral(g):
 
 
 @recipe
+def twins(g):
+    """Two nodes that are equal, or that differ in one attribute alone."""
+    x, name = g.pick("f"), word(g, "LeakyRelu Elu HardSigmoid")
+    g("Sub", *(g(name, x, alpha=g.one_of(0.25, 0.5, 2.0)) for _ in range(2)))
+
+
+@recipe
 def division(g):
     x = g.pick("fi")
     divisor = g("Add", g("Abs", g.partner(x)), np.array(2, x.dtype))

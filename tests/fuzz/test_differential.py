@@ -25,6 +25,13 @@ def test_every_recipe_is_clean_under_the_sanitizers(part):
     WAYS["sanitized"](make_case([(name, 0) for name in list(RECIPES)[part::4]], empty=part % 2))
 
 
+@pytest.mark.parametrize(
+    "name", ["conv", "quantized_chain", "integer_product", "reduction", "twins"]
+)
+def test_a_dozen_variants_of_a_recipe_agree_with_the_oracle(name):
+    WAYS["open"](make_case([(name, seed) for seed in range(12)]))
+
+
 def test_a_small_array_in_a_leaf_function_is_aligned():
     """With AVX-512 and a red zone, gcc 12 makes code of this that crashes."""
     WAYS["plain"](make_case([("quantized_conv", 159), ("data_dependent", 1)], 54365, False))
