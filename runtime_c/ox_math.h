@@ -68,10 +68,6 @@ OX_SCALAR double ox_min_f64(double a, double b) {
 /* Half to even. */
 OX_SCALAR float ox_rint(float x) { return rintf(x); }
 
-OX_SCALAR float ox_sin(float x) { return sinf(x); }
-
-OX_SCALAR float ox_cos(float x) { return cosf(x); }
-
 /* The exponentials split x into n ln 2 + r, with n an integer and |r| <= ln 2 / 2. Adding
  * OX_ROUNDER rounds to an integer, and leaves that integer in the sum's low bits. */
 #define OX_ROUNDER 12582912.0f /* 1.5 * 2^23 */

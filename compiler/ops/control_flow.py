@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from onnxc import ir
 from onnxc.ir import Data, Dim, Expr, Tensor, Trip, require
 from onnxc.ir.composite import tensors_only
-from onnxc.ir.dtypes import STRING
 from onnxc.ops.registry import Subgraph, op
+from onnxc.ops.slicing import zero_of
 
 
 @op("If", pure=False)
@@ -85,8 +85,7 @@ def scan(
 
 
 def _padded(t: Tensor, length: Dim) -> Tensor:
-    filler = ir.const("" if t.dtype is STRING else 0, t.dtype)
-    return ir.pad(t, [0] * t.rank, [length, *t.shape[1:]], filler)
+    return ir.pad(t, [0] * t.rank, [length, *t.shape[1:]], zero_of(t.dtype))
 
 
 @op("Scan", pure=False)

@@ -11,6 +11,7 @@ from onnxc.errors import UnsupportedError
 from onnxc.ir import Dim, Expr, Tensor, forms, normalize_axis, require
 from onnxc.ir.dtypes import FLOAT32, FLOAT64, DType
 from onnxc.ops.convolution import by_channel
+from onnxc.ops.elementwise import power
 from onnxc.ops.pooling import absolute_power, root
 from onnxc.ops.registry import op
 
@@ -268,10 +269,7 @@ def local_response_normalization(
         first = ir.maximum(c - (size - 1) // 2, 0)
         count = ir.minimum(c + size // 2 + 1, x.shape[1]) - first
         total = ir.reduce("add", [count], lambda k: absolute_power(x[n, first + k, *rest], 2))
-        base = total * (alpha / size) + bias
-        if beta == 0.75:  # the usual value; square roots are vectorised, and pow is not
-            return x[n, c, *rest] / ir.apply("sqrt", base * ir.apply("sqrt", base))
-        return x[n, c, *rest] / ir.apply("pow", base, beta)
+        return x[n, c, *rest] / power(total * (alpha / size) + bias, ir.const(beta, x.dtype))
 
     return ir.tensor(x.shape, element)
 

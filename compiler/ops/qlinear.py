@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from onnxc import ir
-from onnxc.ir import Tensor, forms, require
+from onnxc.ir import Tensor, require
 from onnxc.ir.dtypes import FLOAT32, INT32, INT64
+from onnxc.ops.activations import leaky_relu, sigmoid
 from onnxc.ops.convolution import AutoPad, Ints
 from onnxc.ops.integer_products import per_tensor, require_bytes
+from onnxc.ops.normalization import flattened_softmax, softmax
 from onnxc.ops.pooling import average_pool
 from onnxc.ops.quantization import centred, dequantize, quantize
 from onnxc.ops.registry import op
@@ -108,9 +111,6 @@ def qlinear_sigmoid(
     y_scale: Tensor,
     y_zero_point: Tensor | None = None,
 ) -> Tensor:
-    def sigmoid(t: Tensor) -> Tensor:
-        return t.map(lambda e: ir.apply("sigmoid", e))
-
     return _through(sigmoid, x, x_scale, x_zero_point, y_scale, y_zero_point)
 
 
@@ -124,10 +124,9 @@ def qlinear_leaky_relu(
     *,
     alpha: float = 0.01,
 ) -> Tensor:
-    def leaky_relu(t: Tensor) -> Tensor:
-        return t.map(lambda e: ir.select(e < 0, e * alpha, e))
-
-    return _through(leaky_relu, x, x_scale, x_zero_point, y_scale, y_zero_point)
+    return _through(
+        partial(leaky_relu, alpha=alpha), x, x_scale, x_zero_point, y_scale, y_zero_point
+    )
 
 
 @op("com.microsoft.QLinearSoftmax")
@@ -141,15 +140,8 @@ def qlinear_softmax(
     opset: int,
     axis: int = -1,
 ) -> Tensor:
-    axis = ir.normalize_axis(axis, x.rank)
-
-    def softmax(t: Tensor) -> Tensor:
-        if opset >= 13:
-            return ir.move_axis(forms.softmax(ir.move_axis(t, axis, -1)), -1, axis)
-        rows = ir.reshape(t, [*t.shape[:axis], ir.product(t.shape[axis:])])
-        return ir.reshape(forms.softmax(rows), t.shape)
-
-    return _through(softmax, x, x_scale, x_zero_point, y_scale, y_zero_point)
+    function = partial(softmax if opset >= 13 else flattened_softmax, axis=axis)
+    return _through(function, x, x_scale, x_zero_point, y_scale, y_zero_point)
 
 
 @op("onnxc.AverageCodes")

@@ -6,8 +6,9 @@ import numpy as np
 
 from onnxc import ir
 from onnxc.ir import Call, Dim, Expr, Read, Result, Tensor, equal, normalize_axis, replaced, require
-from onnxc.ir.dtypes import BOOL, INT64, STRING
+from onnxc.ir.dtypes import BOOL, INT64
 from onnxc.ops.registry import op
+from onnxc.ops.slicing import zero_of
 
 
 def _flat(t: Tensor) -> Tensor:
@@ -44,7 +45,7 @@ def sorted_positions(keys: Tensor, count: Dim, descending: bool = False) -> Tens
 
 @op("NonZero")
 def non_zero(x: Tensor) -> Tensor:
-    zero = ir.const("" if x.dtype is STRING else 0, x.dtype)
+    zero = zero_of(x.dtype)
     positions = true_positions(_flat(x.map(lambda e: e if e.dtype is BOOL else ~equal(e, zero))))
 
     def element(axis: Expr, k: Expr) -> Expr:
