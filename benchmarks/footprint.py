@@ -16,7 +16,7 @@ import numpy as np
 from race import add_models, built, read_tensors
 
 _ONNXC = str(Path(sys.executable).with_name("onnxc"))
-_REPEATS = 3
+_REPEATS = 5
 _START = {
     "onnxc": "import net; run = net.run",
     "onnxruntime": """
@@ -50,8 +50,10 @@ def compile_seconds(model: Path, folder: str) -> float:
 def start_up(engine: str, model: Path, folder: str) -> tuple[float, float]:
     """Seconds to the first result, and megabytes at the peak."""
     command = [sys.executable, "-c", _PROGRAM.format(start=_START[engine]), str(model)]
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # pip wrote onnxruntime's
     start = time.monotonic()
-    first, kibibytes = map(float, subprocess.check_output(command, cwd=folder).split())
+    output = subprocess.check_output(command, cwd=folder, env=environment)
+    first, kibibytes = map(float, output.split())
     return first - start, kibibytes * 1024 / 1e6
 
 
@@ -61,7 +63,7 @@ def row(case: Path) -> str:
         np.savez(f"{folder}/inputs.npz", **read_tensors(case / "test_data_set_0", "input"))
         cells = [case.name, f"{compile_seconds(model, folder):.1f}"]
         runs = [[start_up(engine, model, folder) for _ in range(_REPEATS)] for engine in _START]
-    cells += [f"{statistics.median(seconds for seconds, _ in each):.2f}" for each in runs]
+    cells += [f"{statistics.median(seconds for seconds, _ in each):.3f}" for each in runs]
     cells += [f"{max(peak for _, peak in each):.0f}" for each in runs]
     return f"| {' | '.join(cells)} |"
 
