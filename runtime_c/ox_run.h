@@ -74,6 +74,7 @@ typedef struct ox_block {
 typedef struct ox_run {
     onnxc_context *context;
     ox_task task;
+    char *scratch;              /* of the threads after the first */
     size_t scratch_bytes, heap; /* blocks start at the offset `heap` */
     ox_block blocks;            /* the list's head */
 } ox_run;
@@ -114,7 +115,7 @@ static inline int ox_fail(char *message, const char *node, const char *text, con
     return ONNXC_BAD_INPUT;
 }
 
-/* The workspace: planned buffers, then each thread's scratch, then blocks. */
+/* The workspace: planned buffers, then the further threads' scratch, then blocks. */
 
 static inline int ox_threads(const onnxc_context *context) {
     return context->pool ? (int)ox_most(1, ox_least(context->pool->threads, OX_MOST_THREADS)) : 1;
@@ -130,7 +131,7 @@ static inline int ox_need(onnxc_context *context, int64_t bytes) {
 
 static inline int ox_plan(onnxc_context *context, int64_t planned, int64_t scratch) {
     context->needed_bytes = 0;
-    return ox_need(context, planned + scratch * ox_threads(context));
+    return ox_need(context, planned + scratch * (ox_threads(context) - 1));
 }
 
 static inline int ox_check_room(onnxc_context *context, const char *node) {
@@ -145,15 +146,16 @@ static inline int ox_begin(ox_run *run, onnxc_context *context, int64_t planned,
     const int status = ox_check_room(context, "");
     run->context = context;
     run->task.first = run->task.last = 0;
-    run->task.scratch = scratch && !status ? (char *)context->workspace + planned : 0;
+    run->task.scratch = 0;
+    run->scratch = scratch && !status ? (char *)context->workspace + planned : 0;
     run->task.message = context->message;
     run->scratch_bytes = scratch;
     run->heap = context->needed_bytes;
     run->blocks.previous = run->blocks.next = 0;
 #ifdef OX_FENCED
     OX_CLOSE(context->workspace, context->workspace_bytes);
-    for (int k = 0; k < ox_threads(context) && !status; k++)
-        OX_OPEN((char *)run->task.scratch + scratch * k, scratch - ONNXC_ALIGNMENT);
+    for (int k = 0; k < ox_threads(context) - 1 && run->scratch; k++)
+        OX_OPEN(run->scratch + scratch * k, scratch - ONNXC_ALIGNMENT);
 #endif
     return status;
 }
@@ -241,7 +243,9 @@ static inline void ox_work(void *argument, int thread) {
     if (thread >= job->threads) return;
     task.first = ox_deal(job->tasks, job->threads, thread);
     task.last = ox_deal(job->tasks, job->threads, thread + 1);
-    if (task.scratch) task.scratch = (char *)task.scratch + job->run->scratch_bytes * (size_t)thread;
+    if (thread && task.scratch) {
+        task.scratch = job->run->scratch + job->run->scratch_bytes * (size_t)(thread - 1);
+    }
     task.message = 0;
     if (job->part(&task, job->arguments) != ONNXC_OK) job->failed[thread] = 1;
 }

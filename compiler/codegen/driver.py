@@ -97,8 +97,7 @@ class Driver:
             case steps.Nest():
                 self._kernel(*print_nest(step), None, step.labels, step.store.buffer)
             case steps.Launch():
-                function, body = print_launch(step, self.support)
-                self._kernel(function, body, step.call, step.labels, step.written[0])
+                self._launch(step)
             case steps.Assign():
                 self._assign(step.values)
             case steps.Require():
@@ -137,6 +136,18 @@ class Driver:
                     self._block(step.body)
                     self._open_loops -= 1
 
+    def _launch(self, step: steps.Launch) -> None:
+        function, body = print_launch(step, self.support)
+        size = step.call.scratch
+        before = (
+            [f"run.task.scratch = WORKSPACE({self._number(step.scratch_offset)});"] if size else []
+        )
+        if size and self._fenced:
+            before.append(f"OX_OPEN(run.task.scratch, {size});")
+        self._kernel(function, body, step.call, step.labels, step.written[0], before)
+        if size and self._fenced:
+            self._line(f"OX_CLOSE(run.task.scratch, {size});")
+
     def _assign(self, values: list[tuple[Expr, Expr]]) -> None:
         self.printer.prepare(*(value for _, value in values))
         targets, texts = {symbol for symbol, _ in values}, []
@@ -165,6 +176,7 @@ class Driver:
         template: Call | None,
         labels: tuple[Label, ...],
         output: Buffer,
+        before: Iterable[str] = (),
     ) -> None:
         text, keys = function.finish(body)
         method = template.template if template else "loop"
@@ -175,7 +187,7 @@ class Driver:
             name = f"{identifier(kind).lower()}_{len(self.kernels) + 1}"
             self.kernels[text] = name, indented([comment(about), text.replace(NAME, name)])
         name = self.kernels[text][0]
-        self.printer.lines += ["", comment(about)]
+        self.printer.lines += ["", comment(about), *before]
         self.printer.prepare()
         arguments = [
             c_string(key)

@@ -54,7 +54,7 @@ def print_program(
     )
     dims = [as_expr(dim) for buffer in program.inputs for dim in buffer.dims]
     bounded = all(dim.is_const or dim.high < MAX_DIM for dim in dims)
-    most = as_expr(program.planned_bytes).high + program.scratch_bytes
+    most = as_expr(program.planned_bytes).high
     return UnitSource(
         unit,
         text + "\n",

@@ -25,8 +25,11 @@ class Life:
     last: int
 
 
+Launches = dict[int, steps.Launch]  # those with scratch memory, by their moment
+
+
 def _trace(
-    block: list[Step], lives: list[Life], clock: int, fenced: bool
+    block: list[Step], lives: list[Life], launches: Launches, clock: int, fenced: bool
 ) -> tuple[set[Tensor], int]:
     """Record lives, and release dynamic buffers. A use in a nested block lasts to its end."""
     mine: dict[Tensor, Life] = {}
@@ -37,8 +40,10 @@ def _trace(
         used = steps.buffers(step)
         if isinstance(step, steps.Create):
             mine[step.buffer] = Life(step.buffer, clock, clock)
+        if isinstance(step, steps.Launch) and step.call.scratch:
+            launches[clock] = step
         for inner in steps.blocks(step):
-            used_inside, clock = _trace(inner, lives, clock, fenced)
+            used_inside, clock = _trace(inner, lives, launches, clock, fenced)
             used |= used_inside
         for buffer in used & mine.keys():
             mine[buffer].last, last_step[buffer] = clock, position
@@ -64,6 +69,10 @@ def _room(buffer: Buffer) -> Dim:
     # A size may be negative in a branch whose own checks will refuse it.
     dims = [n if isinstance(n, int) else named(maximum(n, 0)) for n in buffer.dims]
     return _aligned(product([*dims, buffer.dtype.itemsize]))
+
+
+def _scratch_room(launch: steps.Launch, gap: int) -> int:
+    return launch.call.scratch + -launch.call.scratch % ALIGNMENT + gap
 
 
 def _highest(ends: Sequence[Dim]) -> Dim:
@@ -92,7 +101,7 @@ def _pack(lives: list[Life], sizes: list[int], order: list[int]) -> tuple[int, l
     return max((a + b for a, b in zip(offsets, sizes)), default=0), offsets
 
 
-def _stack(lives: list[Life], gap: int) -> Dim:
+def _stack(lives: list[Life], launches: Launches, gap: int) -> Dim:
     """Fix who lies above whom for plausible sizes; the offsets then follow for any sizes."""
     rooms = [_room(life.buffer) + gap for life in lives]
     sizes = [min(max(hint(room), ALIGNMENT), MAX_TENSOR_BYTES) for room in rooms]
@@ -105,7 +114,7 @@ def _stack(lives: list[Life], gap: int) -> Dim:
     _, offsets = min((_pack(lives, sizes, order) for order in orders), key=lambda plan: plan[0])
     rising = sorted(everyone, key=offsets.__getitem__)
     # The end of the highest buffer so far at each moment: all others of that moment are below it.
-    skyline = np.full(max((life.last for life in lives), default=0) + 1, -1)
+    skyline = np.full(max([0, *launches, *(life.last for life in lives)]) + 1, -1)
     ends: dict[int, Dim] = {-1: 0}
     for k in rising:
         life = lives[k]
@@ -113,7 +122,12 @@ def _stack(lives: list[Life], gap: int) -> Dim:
         life.buffer.offset = _highest([ends[other] for other in beneath])
         ends[k] = life.buffer.offset + rooms[k]
         skyline[life.first : life.last + 1] = k
-    return _highest([ends[k] for k in np.unique(skyline).tolist()])
+    above = dict.fromkeys(np.unique(skyline).tolist(), 0)  # the most scratch on top of each
+    for moment, launch in launches.items():
+        k = int(skyline[moment])
+        launch.scratch_offset = ends[k]
+        above[k] = max(above[k], _scratch_room(launch, gap))
+    return _highest([ends[k] + room for k, room in above.items()])
 
 
 def _limit(program: Program, buffers: Sequence[Buffer]) -> None:
@@ -136,13 +150,12 @@ def _limit(program: Program, buffers: Sequence[Buffer]) -> None:
 
 def plan_memory(program: Program, fenced: bool = False) -> list[Life]:
     lives: list[Life] = []
+    launches: Launches = {}
     program.fenced, gap = fenced, ALIGNMENT if fenced else 0
-    _trace(program.steps, lives, 0, fenced)
+    _trace(program.steps, lives, launches, 0, fenced)
     _limit(program, [life.buffer for life in lives if life.buffer.storage != "dynamic"])
     planned = [life for life in lives if life.buffer.storage == "planned"]
-    program.planned_bytes = _stack(planned, gap)
+    program.planned_bytes = _stack(planned, launches, gap)
     program.dynamic = [life.buffer for life in lives if life.buffer.storage == "dynamic"]
-    launches = [s for s in steps.all_steps(program.steps) if isinstance(s, steps.Launch)]
-    scratch = max((launch.call.scratch for launch in launches), default=0)
-    program.scratch_bytes = scratch + -scratch % ALIGNMENT + gap
+    program.scratch_bytes = max((_scratch_room(k, gap) for k in launches.values()), default=0)
     return planned

@@ -104,6 +104,7 @@ class Launch:
     written: list[Buffer]
     labels: tuple[Label, ...]
     feeder: Call | None = None  # its inputs are the operands feeder_NAME
+    scratch_offset: Dim = 0  # of the first thread's, above what is alive meanwhile
 
     @property
     def work(self) -> Dim:
@@ -184,7 +185,7 @@ class Program:
     entry: list[Require]  # what the input shapes must satisfy
     steps: list[Step]
     planned_bytes: Dim = 0
-    scratch_bytes: int = 0  # for each thread
+    scratch_bytes: int = 0  # for each further thread
     fenced: bool = False  # with a gap after each buffer, and a Release for the planned ones too
     dynamic: list[Buffer] = field(default_factory=list)
 
