@@ -102,14 +102,17 @@ class Discovery:
             )
         return self._expressions[e]
 
-    def _own(self, given: Tensor, scope: Scope, after: tuple[int, ...] = ()) -> Tensor:
+    def _own(
+        self, given: Tensor, scope: Scope, after: tuple[int, ...] = (), copy: bool = False
+    ) -> Tensor:
         """A dense tensor of `scope`, equal to `given`, that nobody else hands over."""
         t = self.resolve(given)
         is_dense = (
             isinstance(t, Result) and isinstance(t.step, Call) and list(t.order) == sorted(t.order)
         )
         if (
-            t in self.owned
+            copy
+            or t in self.owned
             or t.scope is not scope
             or not (is_dense or isinstance(t, Map | Scatter))
         ):
@@ -126,7 +129,8 @@ class Discovery:
     ) -> None:
         just_before = (*step.stamp[:-1], step.stamp[-1] - 1, 2**62)
         for k, t in enumerate(given):
-            self.handed_over[step, role, k] = self._own(t, scope, just_before)
+            # The others are handed over as their scope ends. A first state may be read again.
+            self.handed_over[step, role, k] = self._own(t, scope, just_before, role == "first")
 
     def _want(self, *items: Any) -> None:
         for item in items:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from many_nodes import model_of
-from support import build, check, normal
+from support import build, check, normal, parse
 
 import onnxc
 
@@ -75,3 +75,21 @@ def test_scan_of_opset_8_stops_each_sample_at_its_length():
     inputs = "int64[3] lengths, float[3,2] first, float[3,4,2] x, float[2] gain"
     feeds = {"first": normal(3, 2), "x": normal(3, 4, 2), "gain": normal(2)}
     check(model_of(inputs, line, opset=8), feeds | {"lengths": np.array([4, 1, 3])})
+
+
+def test_a_first_state_of_data_dependent_size_can_be_read_in_and_after_the_loop():
+    model = build(
+        parse("""g (float[n] x, int64 trips) => (last, after) {
+            zero = Constant<value = float {0}>()
+            positive = Greater(x, zero)
+            kept = Compress(x, positive)
+            last = Loop(trips, "", kept) <body = b (int64 i, bool go, float[] s) => (on, next) {
+                on = Identity(go)
+                next = Add(s, kept)
+            }>
+            after = Neg(kept)
+        }""")
+    )
+    for trips in (0, 3):
+        last, after = model(np.float32([1, -2, 3]), np.array(trips))
+        assert (last.tolist(), after.tolist()) == ([1 + trips, 3 + 3 * trips], [-1, -3])
