@@ -1,6 +1,6 @@
 import numpy as np
 from node_lists import assert_run_fails, check_and_fold, formulas, ints, model_of
-from support import check, normal
+from support import build, check, normal, parse
 
 REDUCTIONS = {
     "Sum": np.sum,
@@ -49,3 +49,12 @@ def test_positions_of_extremes_with_ties_and_nan():
 
 def test_old_hardmax_flattens():
     check(model_of("float[2,3,4] x", "Hardmax(x)", opset=11), {"x": normal(2, 3, 4)})
+
+
+def test_the_mean_of_a_large_channels_last_image_keeps_its_precision():
+    model = parse("""g (float[1, h, w, 8] x) => (y) {
+        planes = Transpose<perm = [0, 3, 1, 2]>(x)
+        y = GlobalAveragePool(planes)
+    }""")
+    x = np.full((1, 300, 400, 8), 0.1, np.float32)
+    np.testing.assert_allclose(build(model)(x), 0.1, rtol=2e-5)
