@@ -82,7 +82,8 @@ class Builder:
         given = [o if isinstance(o, Value | None) else self.constant(o) for o in operands]
         names = [f"v{next(self.serials)}" for _ in range(results)]
         node = helper.make_node(op_type, [o.name if o else "" for o in given], names, **attributes)
-        computed = zip(*(run_node(node, known) for known in self.known))
+        is_open = any(not isinstance(n, int) for o in given if o for n in o.shape)
+        computed = zip(*(run_node(node, known, is_open) for known in self.known))
         values = [self.define(runs, name) for runs, name in zip(computed, names)]
         self.nodes.append(node)
         self.results += values

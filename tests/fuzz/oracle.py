@@ -107,14 +107,17 @@ def _distance(a, b):
     return _largest(a.astype(np.float64) - b)
 
 
-def _rounding(node, arrays, result):
+def _rounding(node, arrays, result, is_open):
     """The error that the node adds of its own."""
     if not _is_float(result) or node.op_type in _COPYING | _JUMPING:
         return 0.0
     floats = list(filter(_is_float, arrays))
     scale = max(1.0, *map(_largest, (result, *floats)))
-    if node.op_type == "Conv" and result.size * arrays[1][:1].size > _WINOGRAD_PRODUCTS:
-        return _WINOGRAD_ROUNDING * scale
+    if node.op_type == "Conv" and arrays[1].shape[2:] == (3, 3):
+        # An image of open size is compiled for a large one.
+        is_large = is_open or result.size * arrays[1][:1].size > _WINOGRAD_PRODUCTS
+        if is_large:
+            return _WINOGRAD_ROUNDING * scale
     if _is_exact(node, floats, result):
         return 0.0
     if result.dtype == np.float16:
@@ -131,7 +134,7 @@ def _shaken(operands, rng):
     }
 
 
-def _plain(node, values):
+def _plain(node, values, is_open):
     operands = {name: values[name] for name in node.input if name}
     feeds = {name: known.array for name, known in operands.items()}
     inherited = max((known.error for known in operands.values()), default=0.0)
@@ -145,7 +148,7 @@ def _plain(node, values):
     knowns = []
     for k, (result, second) in enumerate(zip(results, seconds, strict=True)):
         spread = max((_distance(result, trial[k]) for trial in trials), default=0.0)
-        own = _rounding(node, [feeds[name] for name in node.input if name], result)
+        own = _rounding(node, [feeds[name] for name in node.input if name], result, is_open)
         error = own + max(spread, inherited) if _is_float(result) else 0.0
         if inherited and not _is_float(result) and node.op_type not in ("Shape", "Size"):
             raise UndecidedError("a rounding error could change the choice")
@@ -184,7 +187,7 @@ def _scan(body, values, state, rows):
     return [state, _stacked(pieces)]
 
 
-def run_node(node, values):
+def run_node(node, values, is_open=False):
     graphs = {each.name: each.g for each in node.attribute}
     if node.op_type == "If":
         taken = "then_branch" if values[node.input[0]].array else "else_branch"
@@ -192,7 +195,7 @@ def run_node(node, values):
     if node.op_type in ("Loop", "Scan"):
         run = _loop if node.op_type == "Loop" else _scan
         return run(graphs["body"], values, *(values[name] for name in node.input))
-    return _plain(node, values)
+    return _plain(node, values, is_open)
 
 
 def run_graph(graph, inputs, outer):

@@ -4,6 +4,7 @@ import random
 
 import hypothesis
 import pytest
+from fuzz.builder import Builder
 from fuzz.differential import CASES, SETTINGS, WAYS
 from fuzz.mutations import compiles, with_changed_bytes, with_changed_fields
 from fuzz.recipes import RECIPES, make_case
@@ -30,6 +31,13 @@ def test_every_recipe_is_clean_under_the_sanitizers(part):
 )
 def test_a_dozen_variants_of_a_recipe_agree_with_the_oracle(name):
     WAYS["open"](make_case([(name, seed) for seed in range(12)]))
+
+
+def test_the_oracle_allows_for_winograd_on_a_small_image_of_open_size():
+    g = Builder([(4, 6, 5)])
+    x = g.fresh([1, 18, 4, g.open_sizes[0]])
+    g("Conv", x, g.array([32, 18, 3, 3]))
+    WAYS["open"](g.case())
 
 
 def test_a_small_array_in_a_leaf_function_is_aligned():
