@@ -25,13 +25,21 @@
 #define OX_KERNEL static
 #endif
 
+/* Before a loop that loads under a condition. gcc 12 unrolls a short one, vectorises the loop
+ * around it with masked loads, and loses their order. It unrolls no OX_SIMD loop that early. */
+#if defined(__AVX__) && !defined(__clang__) && __GNUC__ >= 8
+#define OX_ROLLED _Pragma("GCC unroll 1")
+#else
+#define OX_ROLLED
+#endif
+
 #if OX_LANES > 1
 #define OX_PRAGMA(text) _Pragma(#text)
 #define OX_SIMD OX_PRAGMA(omp simd)
 #define OX_SIMD_REDUCE(operation, ...) OX_PRAGMA(omp simd reduction(operation : __VA_ARGS__))
 #else
-#define OX_SIMD
-#define OX_SIMD_REDUCE(operation, ...)
+#define OX_SIMD OX_ROLLED
+#define OX_SIMD_REDUCE(operation, ...) OX_ROLLED
 #endif
 
 /* In a build for tests, AddressSanitizer reports any access to the workspace outside live buffers. */

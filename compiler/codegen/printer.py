@@ -73,6 +73,7 @@ class Printer:
         self._known: dict[Expr, str] = {}
         self._shared: set[Expr] = set()
         self._one_piece = False
+        self._conditional_loads = 0
         self._counters: dict[str, Iterator[int]] = {}
 
     def fresh(self, prefix: str) -> str:
@@ -133,9 +134,12 @@ class Printer:
     def loop(self, index: Expr, start: str, end: str, simd: str = "") -> Iterator[None]:
         i = index.attr.name or self.fresh("i")
         self.lines += [simd] if simd else []
+        head, before = len(self.lines), self._conditional_loads
         with self.block(f"for (int64_t {i} = {start}; {i} < {grouped(end)}; {i}++)"):
             self.bind(index, i)
             yield
+        if not simd and self._conditional_loads > before:
+            self.lines.insert(head, "OX_ROLLED")
 
     def prepare(self, *exprs: Expr) -> None:
         """Announce the expressions that follow, so that what they share can be found."""
@@ -262,12 +266,20 @@ class Printer:
         self.lines.append(f"const {union} {name} = {{{self.stored(source)}}};")
         return f"ox_load_{e.dtype}({name}.to)" if e.dtype.wide else f"{name}.to"
 
+    def _count_conditional_loads(self, choice: Expr) -> None:
+        tested = set(walk(choice.args[0]))
+        arms = walk(*choice.args[1:])
+        self._conditional_loads += sum(e.op == "load" and e not in tested for e in arms)
+
     def _select(self, e: Expr) -> str:
+        if e.tensors:
+            self._count_conditional_loads(e)
         # Loads go first: the C compiler vectorises only what it may compute on both sides.
         a, b = (grouped(self.variable(x) if x.tensors else self.text(x)) for x in e.args[1:])
         return f"{self.operand(e.args[0])} ? {a} : {b}"
 
     def _guard(self, e: Expr) -> str:
+        self._count_conditional_loads(e)
         test, arms = self.text(e.args[0]), []
         for arm in e.args[1:]:
             with self.captured() as lines:

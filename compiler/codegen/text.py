@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 WIDTH = 100
 _LONGEST_NAME = 120
+_PRAGMAS = ("OX_SIMD", "OX_ROLLED")
 
 
 def c_comment(text: str) -> str:
@@ -59,5 +60,5 @@ def indented(lines: Iterable[str]) -> str:
             depth -= code.startswith("}")
             result.append("    " * (depth + continued) + line)
             depth += code.endswith("{")
-            continued = not code.endswith((";", "{", "}", "},")) and not code.startswith("OX_SIMD")
+            continued = not code.endswith((";", "{", "}", "},")) and not code.startswith(_PRAGMAS)
     return "\n".join(result)

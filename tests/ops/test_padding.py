@@ -1,5 +1,6 @@
 import numpy as np
 from node_lists import assert_refused, assert_run_fails, check_and_fold, formulas, ints, model_of
+from quantized import Net
 from support import check, normal, reference_oracle
 
 MODES = "constant", "reflect", "edge", "wrap"
@@ -48,3 +49,15 @@ def test_center_crop_pad():
     model = model_of("float[A,B] x, int64[2] s", "CenterCropPad <axes=[-1, 0]> (x, s)")
     feeds = ({"x": normal(5, 4), "s": ints(*s)} for s in [(7, 2), (1, 8), (4, 5)])
     check(model, *feeds, oracle=reference_oracle)
+
+
+def test_short_reversed_rows_keep_their_order_under_a_condition():
+    """gcc 12 vectorises these wrongly, unless their inner loops stay rolled."""
+    net = Net()
+    for width in (2, 3, 4, 8):
+        x, mask = normal(21, width), normal(21, 1) > 0
+        flipped = net("Slice", net.input(x), [-1], [-99], [1], [-1])
+        net.output(net("Pad", flipped, [0, 0, 11, 0]), np.pad(x[:, ::-1], [(0, 11), (0, 0)]))
+        chosen = net("Where", net.input(mask), flipped, np.float32(0))
+        net.output(chosen, np.where(mask, x[:, ::-1], 0))
+    net.check()
