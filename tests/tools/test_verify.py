@@ -72,7 +72,7 @@ def test_faulty_rewrite_is_not_taken_for_rounding(chain, tmp_path, monkeypatch, 
             case Op("Tanh", [Op("Neg", [a]) as negated]) if len(negated.users) == 1:
                 return graph.add("Tanh", a)
 
-    monkeypatch.setattr(passes, "run", lambda graph: rewrite(graph, [drop_negation]))
+    monkeypatch.setattr(passes, "run", lambda graph, _: rewrite(graph, [drop_negation]))
 
     outcome = command("verify", saved(chain, tmp_path), "--json")
 
