@@ -62,7 +62,8 @@ def row(case: Path) -> str:
     with tempfile.TemporaryDirectory() as folder:
         np.savez(f"{folder}/inputs.npz", **read_tensors(case / "test_data_set_0", "input"))
         cells = [case.name, f"{compile_seconds(model, folder):.1f}"]
-        runs = [[start_up(engine, model, folder) for _ in range(_REPEATS)] for engine in _START]
+        turns = [[start_up(engine, model, folder) for engine in _START] for _ in range(_REPEATS)]
+    runs = list(zip(*turns, strict=True))
     cells += [f"{statistics.median(seconds for seconds, _ in each):.3f}" for each in runs]
     cells += [f"{max(peak for _, peak in each):.0f}" for each in runs]
     return f"| {' | '.join(cells)} |"
