@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import x86_instructions
 from support import assert_same, runtime_oracle
 
 from onnxc import api, target
@@ -13,10 +14,11 @@ from onnxc.options import Options
 _CROSS_COMPILER, _EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
 _NATIVE = target.host_units()[target.host_units().index(target.native_target().units[0]) :]
 _ARM = target.NEON, target.DOTPROD
+_X86 = target.VNNI, target.AVX512, target.AVX2
 
 
 def _parameter(unit):
-    emulated = unit in _ARM and shutil.which(_CROSS_COMPILER) and shutil.which(_EMULATOR)
+    emulated = unit in _X86 or (shutil.which(_CROSS_COMPILER) and shutil.which(_EMULATOR))
     absent = pytest.mark.skipif(
         unit not in _NATIVE and not emulated, reason=f"this machine cannot run {unit.name}"
     )
@@ -35,18 +37,23 @@ def check_on(unit, net, folder, rtol=1e-4, atol=1e-4):
         wanted = [
             b if a is None else a for a, b in zip(wanted, runtime_oracle(net.model, net.feeds))
         ]
-    is_native = unit in _NATIVE
-    machine = target.host_machine() if is_native else "aarch64"
+    under_qemu = unit in _ARM and unit not in _NATIVE
+    machine = "aarch64" if under_qemu else target.host_machine()
     bundle = folder / "net"
     api.write_bundle(net.model, Options(), target.Target(unit.name, machine, (unit,)), bundle)
-    cross = [f"CC={_CROSS_COMPILER}", "AR=aarch64-linux-gnu-ar", "LDFLAGS=-static"]
-    _run(bundle, "make", "net_demo", "THREADS=3", *([] if is_native else cross))
+    variables = []
+    if under_qemu:
+        variables = [f"CC={_CROSS_COMPILER}", "AR=aarch64-linux-gnu-ar", "LDFLAGS=-static"]
+    elif unit not in _NATIVE:
+        x86_instructions.emulate(bundle, unit)
+        variables = x86_instructions.MAKE_VARIABLES
+    _run(bundle, "make", "net_demo", "THREADS=3", *variables)
     arguments = []
     for declared, (name, array) in zip(net.graph.input, net.feeds.items()):
         array.tofile(bundle / name)
         is_open = any(dim.dim_param for dim in declared.type.tensor_type.shape.dim)
         arguments.append(name + f":{'x'.join(map(str, array.shape))}" * is_open)
-    _run(bundle, *([] if is_native else [_EMULATOR]), "./net_demo", *arguments, *net.expected)
+    _run(bundle, *[_EMULATOR] * under_qemu, "./net_demo", *arguments, *net.expected)
     for name, want in zip(net.expected, wanted):
         assert_same(np.fromfile(bundle / name, want.dtype), want.ravel(), rtol, atol, name)
 
