@@ -34,6 +34,15 @@ OX_SCALAR void ox_look_ahead(ox_tile *tile, uintptr_t next, uintptr_t panel_byte
     }
 }
 
+/* Once all weights are in the cache, a tile fetches in its `steps` the `height` rows that lie a
+ * `block` further on. It guesses their place from two of its own: a wrong prefetch is harmless. */
+OX_SCALAR void ox_look_down(ox_tile *tile, const void *row, const void *next_row, uintptr_t block,
+                            uintptr_t height, uintptr_t steps) {
+    const uintptr_t gap = (uintptr_t)next_row - (uintptr_t)row;
+    const uintptr_t step = (gap * height + steps - 1) / steps;
+    if (step <= 64) tile->ahead = (uintptr_t)row + gap * block, tile->ahead_step = step;
+}
+
 #define ox_float_a(a) ox_splat(*(a))
 #define ox_float_w(w) OX_LOAD(ox_floats, w)
 #define ox_float_add ox_add_product

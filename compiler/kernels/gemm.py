@@ -70,7 +70,8 @@ def gemm(
     else:
         depth_step = hint(rounded_up(ir.ceil_divide(depth, ir.ceil_divide(depth, most)), p.group))
         tap_step, one_pass = _largest_divisor(taps, most // depth), False
-    block = _row_block(unit, p, taps, taps * hint(depth) * hint(columns) * p.right.itemsize)
+    weight_bytes = taps * hint(depth) * hint(columns) * p.right.itemsize
+    block = _row_block(unit, p, taps, weight_bytes)
     held_rows = p.height if one_pass else block
     row_blocks = ir.ceil_divide(rows.count, block)
 
@@ -98,6 +99,7 @@ def gemm(
             "block": block,
             "row_blocks": row_blocks,
             "held_rows": held_rows,
+            "streams_rows": one_pass and weight_bytes <= _SMALL_WEIGHTS and row_blocks != 1,
             "j": j,
             "a_index": rows.index(g, m, column),
             "y_index": index(g, m, column),
