@@ -1,8 +1,8 @@
 """Puts many small networks into one model, so that one run of the C compiler tests them all."""
 
-import re
 from collections import Counter
 
+import onnx
 from support import parse
 
 from onnxc import passes
@@ -12,11 +12,13 @@ from onnxc.ir.context import Place, at
 from onnxc.options import Options
 
 
-def model_of(inputs, body, opset=21, **constants):
-    """Every value whose name starts with `y` is an output."""
-    results = re.findall(r"^\s*([\w, \"]+?)\s*=", body, re.MULTILINE)
-    outputs = ", ".join(re.findall(r"\by\w*", " ".join(results)))
-    return parse(f"layers ({inputs}) => ({outputs}) {{ {body} }}", opset, **constants)
+def model_of(inputs, lines, opset=21, **constants):
+    """A model of `lines` in ONNX's text syntax. Values whose names start with y are outputs."""
+    body = "\n".join(lines) if isinstance(lines, list) else lines
+    model = parse(f"g ({inputs}) => () {{ {body} }}", opset, **constants)
+    names = (name for node in model.graph.node for name in node.output if name.startswith("y"))
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    return model
 
 
 def each(*nodes):

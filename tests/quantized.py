@@ -2,14 +2,9 @@
 
 import numpy as np
 import onnx
+from layers import operators
 from onnx import helper, numpy_helper
 from support import assert_same, build, reference_oracle
-
-from onnxc import passes
-from onnxc.frontend.importer import import_model
-from onnxc.frontend.load import load
-from onnxc.ir.context import Place, at
-from onnxc.options import Options
 
 f32, u8, i8, i32 = np.float32, np.uint8, np.int8, np.int32
 
@@ -69,23 +64,20 @@ class Net:
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(self.graph, opset_imports=opsets, ir_version=10)
 
+    def wanted(self, oracle):
+        """For each output, the value given for it, or else the oracle's."""
+        given = list(self.expected.values())
+        computed = oracle(self.model, self.feeds) if any(a is None for a in given) else given
+        return {name: b if a is None else a for name, a, b in zip(self.expected, given, computed)}
+
     def check(self, oracle=reference_oracle, rtol=1e-5, atol=1e-6, **options):
-        """Each output must equal the value given for it, or else the oracle's."""
         got = build(self.model, **options).run(self.feeds)
-        wanted = list(self.expected.values())
-        if any(each is None for each in wanted):
-            computed = oracle(self.model, self.feeds)
-            wanted = [b if a is None else a for a, b in zip(wanted, computed)]
-        for name, want in zip(self.expected, wanted):
+        for name, want in self.wanted(oracle).items():
             assert_same(got[name], want, rtol, atol, name)
         return got
 
     def operators(self):
-        """The operator of each node that the passes leave."""
-        with at(Place()):
-            graph = import_model(load(self.model), Options())
-            passes.run(graph)
-        return [node.op_type.removeprefix("onnxc.") for node in graph.nodes()]
+        return [name.removeprefix("onnxc.") for name in operators(self.model).elements()]
 
 
 def rounded(steps, zero):

@@ -7,6 +7,7 @@ import sysconfig
 import numpy as np
 import onnx
 import pytest
+from support import parse
 
 import onnxc
 import onnxc.backend
@@ -14,10 +15,6 @@ from onnxc import api
 
 X = np.float32([1, 2])
 ON_X86_LINUX = (sys.platform, platform.machine()) == ("linux", "x86_64")
-
-
-def parse(text):
-    return onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21]>' + text)
 
 
 def scale(factor=2):

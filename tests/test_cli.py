@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 from commands import command, data_set, saved
-from support import normal, parse
+from support import generate, normal, parse
 
 from onnxc.toolchain import cache
 from onnxc.tools import terminal
@@ -171,9 +171,9 @@ def test_bench_prints_names_as_text(path):
     assert "\x1b" not in outcome.out
 
 
-def test_only_a_profiling_build_holds_timers(path, tmp_path):
-    command("compile", path, "-o", tmp_path / "model")
-    assert b"OX_TIME" not in b"".join(map(type(path).read_bytes, tmp_path.glob("model/src/*.c")))
+def test_only_a_profiling_build_holds_timers(path):
+    for profile in (False, True):
+        assert ("OX_TIME" in generate(path, profile=profile).sources[0].text) == profile
 
 
 def test_cache_is_shown_and_cleared(tmp_path, monkeypatch):

@@ -11,9 +11,8 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnx
 import pytest
-from onnx import numpy_helper
+from support import parse
 
 import onnxc
 
@@ -21,17 +20,9 @@ W = np.random.default_rng(0).normal(size=(256, 256)).astype(np.float32)
 X = np.random.default_rng(1).normal(size=(96, 256)).astype(np.float32)
 
 
-def parse(text):
-    return onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21]>' + text)
-
-
 def layers(weights=W):
-    model = parse("""g (float[n, 256] x) => (float[n, 256] y) {
-        h = MatMul(x, w)
-        y = MatMul(h, w)
-    }""")
-    model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
-    return model
+    text = "g (float[n, 256] x) => (float[n, 256] y) { h = MatMul(x, w) y = MatMul(h, w) }"
+    return parse(text, w=weights)
 
 
 def assert_right(y, x=X, weights=W):

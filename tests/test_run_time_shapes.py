@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from many_nodes import model_of
+from layers import model_of
 from support import build, check, generate, normal
 
 import onnxc

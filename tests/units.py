@@ -32,11 +32,6 @@ on_every_unit = pytest.mark.parametrize(
 
 def check_on(unit, net, folder, rtol=1e-4, atol=1e-4):
     """Each output of a `quantized.Net` equals the value given for it, or else onnxruntime's."""
-    wanted = list(net.expected.values())
-    if any(each is None for each in wanted):
-        wanted = [
-            b if a is None else a for a, b in zip(wanted, runtime_oracle(net.model, net.feeds))
-        ]
     under_qemu = unit in _ARM and unit not in _NATIVE
     machine = "aarch64" if under_qemu else target.host_machine()
     bundle = folder / "net"
@@ -54,7 +49,7 @@ def check_on(unit, net, folder, rtol=1e-4, atol=1e-4):
         is_open = any(dim.dim_param for dim in declared.type.tensor_type.shape.dim)
         arguments.append(name + f":{'x'.join(map(str, array.shape))}" * is_open)
     _run(bundle, *[_EMULATOR] * under_qemu, "./net_demo", *arguments, *net.expected)
-    for name, want in zip(net.expected, wanted):
+    for name, want in net.wanted(runtime_oracle).items():
         assert_same(np.fromfile(bundle / name, want.dtype), want.ravel(), rtol, atol, name)
 
 

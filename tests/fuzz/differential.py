@@ -4,12 +4,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnx
 from fuzz.recipes import RECIPES, make_case
 from fuzz.sanitized import SanitizedModel
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from onnx import numpy_helper
+from node_lists import with_constants
 
 from onnxc import api
 from onnxc.module import load
@@ -46,10 +45,7 @@ def check_fixed(case):
 
 
 def check_folded(case):
-    model = onnx.ModelProto()
-    model.CopyFrom(case.model)
-    del model.graph.input[:]
-    model.graph.initializer.extend(numpy_helper.from_array(a, n) for n, a in case.feeds[-1].items())
+    model = with_constants(case.model, case.feeds[-1])
     check(last_run(case)._replace(model=model, feeds=[{}]))
 
 

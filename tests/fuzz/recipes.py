@@ -6,6 +6,7 @@ import math
 import numpy as np
 from fuzz.builder import RUNS, Builder
 from fuzz.oracle import Known, UndecidedError
+from node_lists import ints
 
 RECIPES = {}
 f32 = np.float32
@@ -15,10 +16,6 @@ _FAR = 2**63 - 1
 def recipe(function):
     RECIPES[function.__name__] = function
     return function
-
-
-def ints(*values):
-    return np.array(values, np.int64)
 
 
 def word(g, text):

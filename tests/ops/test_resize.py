@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from many_nodes import model_of
+from layers import model_of
 from support import check, generate, normal, reference_oracle
 
 import onnxc

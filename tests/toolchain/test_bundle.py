@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from onnx import numpy_helper
+from commands import saved
+from support import parse
 
 from onnxc.cli import main
 
@@ -29,10 +29,7 @@ on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86
 
 
 def bundle(folder, *options, text=LAYERS):
-    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21]>' + text)
-    model.graph.initializer.append(numpy_helper.from_array(W, "w"))
-    path = folder / "model.onnx"
-    onnx.save(model, path)
+    path = saved(parse(text, w=W), folder)
     assert main(["compile", str(path), "--emit", "c", "-o", str(folder / "net"), *options]) == 0
     return folder / "net"
 
