@@ -50,6 +50,8 @@ def cases():
     product(net, extreme(u8, 5, 40), u8(131), extreme(i8, 40, 7), i8(0))
     product(net, around_saturation(), u8(0), extreme(i8, 68, 33), i8(0))
     product(net, extreme(u8, 7, 64), u8(131), extreme(i8, 64, 17) // 2, i8(0))
+    for pair in ([64, 64], [64, 65], [-64, -65]):  # times 255, only the first one's sum fits int16
+        product(net, np.full((5, 8), 255, u8), u8(131), np.tile(i8(pair), (17, 4)).T, i8(0))
     product(net, extreme(i8, 7, 35), i8(-128), extreme(u8, 35, 17), u8(3), constant=False)
     convolution(net, extreme(u8, 1, 3, 9, 11), u8(255), extreme(i8, 17, 3, 5, 5), i8(0), None, 2, 2)
     convolution(net, extreme(i8, 1, 54, 7), i8(5), extreme(i8, 34, 27, 3), i8(-1), pad=1, group=2)
