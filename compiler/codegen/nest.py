@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from onnxc.codegen.function import Function
-from onnxc.codegen.printer import Printer, always_computed, memory_order, stride
+from onnxc.codegen.printer import Printer, Row, always_computed, stride
 from onnxc.ir import Dim, Expr, hint, product, unravel, variable
 from onnxc.ir.expr import const, has, walk
-from onnxc.ir.scalars import identity_of
 from onnxc.schedule.fusion import cost
 from onnxc.schedule.loops import extent
 from onnxc.schedule.program import Nest, Store
@@ -68,24 +67,11 @@ def _print_blocked(
     printer: Printer, store: Store, index: Expr, start: str, end: str, reductions: list[Expr]
 ) -> None:
     size = min(_BLOCK, extent(index).high)
-    low, high = printer.fresh("from"), printer.fresh("to")
-    with printer.block(f"for (int64_t {low} = {start}; {low} < {end}; {low} += {size})"):
-        printer.lines.append(f"const int64_t {high} = ox_least({low} + {size}, {end});")
+    with printer.spans(start, end, size) as (low, high):
         i = printer.bind(index, printer.fresh("i"))
         head = f"for (int64_t {i} = {low}; {i} < {high}; {i}++)"
         for e in reductions:
-            (operation, indices), (body, *extents) = e.attr, e.args
-            name, neutral = printer.fresh("t"), const(identity_of(operation, e.dtype), e.dtype)
-            element = f"{name}[{i} - {low}]"
-            printer.lines.append(f"{e.dtype.c_type} {name}[{size}];")
-            printer.lines.append(f"{head} {element} = {printer.text(neutral)};")
-            ranges = list(zip(indices, map(printer.variable, extents)))
-            with printer.loops(memory_order(ranges, body)):
-                printer.hoist([body], [index])
-                printer.lines.append("OX_SIMD")
-                with printer.block(head):
-                    printer.accumulate(element, operation, body)
-            printer.bind(e, element)
+            printer.bind(e, printer.reduction(e, Row(index, head, f"{i} - {low}", size)))
         with printer.block(head):
             print_store(printer, store)
 
@@ -102,12 +88,9 @@ def _print_strips(
     printer: Printer, store: Store, outer: Expr, inner: Expr, start: str, end: str
 ) -> None:
     """The few cache lines of a strip stay close while the outer loop uses them up."""
-    low, length = printer.fresh("from"), printer.operand(extent(inner))
-    with printer.block(f"for (int64_t {low} = 0; {low} < {length}; {low} += {_STRIP})"):
-        high = printer.fresh("to")
-        printer.lines.append(f"const int64_t {high} = ox_least({low} + {_STRIP}, {length});")
-        with printer.loop(outer, start, end):
-            print_row(printer, store, inner, low, high, True)
+    length = printer.operand(extent(inner))
+    with printer.spans("0", length, _STRIP) as (low, high), printer.loop(outer, start, end):
+        print_row(printer, store, inner, low, high, True)
 
 
 def _print_loops(printer: Printer, nest: Nest, loops: Sequence[Expr], start: str, end: str) -> None:

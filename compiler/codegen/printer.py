@@ -7,8 +7,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Protocol
+from contextlib import contextmanager, nullcontext
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,6 +22,17 @@ from onnxc.ir.scalars import OPERATIONS, c_fields, identity_of
 
 _LONGEST_EXPRESSION = 60  # characters; a longer one gets a variable
 _SIMD_REDUCTIONS = {"add": "+", "mul": "*"}
+# A float32 total loses more of each term as it grows, so runs of this many are added in double.
+_LONGEST_RUN = 1024
+
+
+class Row(NamedTuple):
+    """A loop whose trips each have an accumulator of their own, in an array."""
+
+    counter: Expr
+    head: str
+    position: str
+    size: int
 
 
 class Names(Protocol):
@@ -300,29 +311,65 @@ class Printer:
         self.lines.append(f"(void){self.operand(e.args[1])};")
         return self.text(e.args[0])
 
-    def accumulate(self, target: str, operation: str, term: Expr) -> None:
-        total = variable(None, target, term.dtype)
-        self.lines.append(f"{target} = {self.text(apply(operation, total, term))};")
-
     def _reduce(self, e: Expr) -> str:
+        return self.reduction(e)
+
+    def reduction(self, e: Expr, row: Row | None = None) -> str:
+        """Writes the loops of a reduction, or of a row of them, and gives its value."""
         (operation, indices), (body, *extents) = e.attr, e.args
-        name, neutral = self.fresh("t"), const(identity_of(operation, e.dtype), e.dtype)
-        self.lines.append(f"{e.dtype.c_type} {name} = {self.text(neutral)};")
-        ends = [self.variable(n) for n in extents]
-        simd = ""
-        if operation in _SIMD_REDUCTIONS and e.dtype.is_float and self.vectorises(body):
-            simd = f"OX_SIMD_REDUCE({_SIMD_REDUCTIONS[operation]}, {name})"
-        with self.loops(memory_order(list(zip(indices, ends)), body), simd):
-            self.accumulate(name, operation, body)
-        return name
+        neutral = self.text(const(identity_of(operation, e.dtype), e.dtype))
+        *outer, (index, end) = memory_order(list(zip(indices, map(self.variable, extents))), body)
+
+        def start(c_type: str) -> str:
+            name = self.fresh("t")
+            if not row:
+                self.lines.append(f"{c_type} {name} = {neutral};")
+                return name
+            self.lines.append(f"{c_type} {name}[{row.size}];")
+            self.lines.append(f"{row.head} {name}[{row.position}] = {neutral};")
+            return f"{name}[{row.position}]"
+
+        def combine(target: str, low: str, high: str) -> None:
+            simd = ""
+            is_simple = not row and e.dtype.is_float and self.vectorises(body)
+            if is_simple and operation in _SIMD_REDUCTIONS:
+                simd = f"OX_SIMD_REDUCE({_SIMD_REDUCTIONS[operation]}, {target})"
+            with self.loop(index, low, high, simd):
+                if row:
+                    self.hoist([body], [row.counter])
+                    self.lines.append("OX_SIMD")
+                with self.block(row.head) if row else nullcontext():
+                    updated = apply(operation, variable(None, target, e.dtype), body)
+                    self.lines.append(f"{target} = {self.text(updated)};")
+
+        is_long = math.prod(n.high for n in extents) > _LONGEST_RUN
+        if operation != "add" or e.dtype is not FLOAT32 or not is_long:
+            total = start(e.dtype.c_type)
+            with self.loops(outer):
+                combine(total, "0", end)
+            return total
+        total = start("double")
+        with self.loops(outer), self.spans("0", end, _LONGEST_RUN) as (low, high):
+            part = start("float")
+            combine(part, low, high)
+            self.lines.append(f"{row.head if row else ''} {total} += (double){part};".lstrip())
+        return f"(float){total}"
 
     @contextmanager
-    def loops(self, ranges: Sequence[tuple[Expr, str]], simd: str = "") -> Iterator[None]:
+    def spans(self, start: str, end: str, size: int) -> Iterator[tuple[str, str]]:
+        """A loop over pieces of a range. Gives the names of each piece's start and end."""
+        low, high = self.fresh("from"), self.fresh("to")
+        with self.block(f"for (int64_t {low} = {start}; {low} < {end}; {low} += {size})"):
+            self.lines.append(f"const int64_t {high} = ox_least({low} + {size}, {end});")
+            yield low, high
+
+    @contextmanager
+    def loops(self, ranges: Sequence[tuple[Expr, str]]) -> Iterator[None]:
         if not ranges:
             yield
             return
         (index, end), *inner = ranges
-        with self.loop(index, "0", end, "" if inner else simd), self.loops(inner, simd):
+        with self.loop(index, "0", end), self.loops(inner):
             yield
 
     def _fold(self, e: Expr) -> str:

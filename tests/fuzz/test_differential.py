@@ -45,6 +45,12 @@ def test_a_small_array_in_a_leaf_function_is_aligned():
     WAYS["plain"](make_case([("quantized_conv", 159), ("data_dependent", 1)], 54365, False))
 
 
+def test_a_sum_of_thousands_of_gathered_values_is_accurate():
+    steps = [("activation", seed) for seed in (0, 0, 101, 0, 0, 0, 0, 0, 0, 0)]
+    steps += [("reshape", 67), ("gelu", 28), ("gather", 28), ("reduction", 188)]
+    WAYS["open"](make_case(steps, 10710340))
+
+
 @pytest.mark.parametrize("damage", [with_changed_bytes, with_changed_fields])
 def test_damaged_models_compile_or_are_refused(damage):
     rng, outcomes = random.Random(0), set()

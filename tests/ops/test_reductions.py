@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from node_lists import assert_run_fails, check_and_fold, formulas, ints, model_of
 from support import build, check, normal, parse
 
@@ -58,3 +59,15 @@ def test_the_mean_of_a_large_channels_last_image_keeps_its_precision():
     }""")
     x = np.full((1, 300, 400, 8), 0.1, np.float32)
     np.testing.assert_allclose(build(model)(x), 0.1, rtol=2e-5)
+
+
+@pytest.mark.parametrize("target", [None, "generic"])
+def test_the_error_of_a_sum_does_not_grow_with_its_length(target):
+    """Checked loads, a vector loop, and columns side by side. Equal terms all round one way."""
+    nodes = "g = Gather(x, i)\nReduceMean(g)\nReduceMean(x)\nReduceMean(rows, zero)"
+    model = model_of("float[n] x, int64[n] i, float[n,8] rows", nodes, zero=ints(0))
+    compiled = build(model, target)
+    for n in (1, 1024, 1025, 1_000_003):
+        x = np.full(n, 0.1, np.float32)
+        for mean in compiled(x, np.arange(n), np.full((n, 8), x[0])):
+            np.testing.assert_allclose(mean, x[0], rtol=2e-5)
