@@ -171,7 +171,9 @@ def test_bench_prints_names_as_text(path):
     assert "\x1b" not in outcome.out
 
 
-def test_only_a_profiling_build_holds_timers(path):
+def test_only_a_profiling_build_holds_timers(path, tmp_path):
+    assert command("compile", path, "-o", tmp_path / "model").status == 0
+    assert b"OX_TIME" not in b"".join(map(type(path).read_bytes, tmp_path.glob("model/src/*.c")))
     for profile in (False, True):
         assert ("OX_TIME" in generate(path, profile=profile).sources[0].text) == profile
 

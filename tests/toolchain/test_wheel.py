@@ -5,18 +5,18 @@ import sys
 import zipfile
 from importlib.metadata import PathDistribution
 
-import onnx
+from commands import saved
 from packaging.tags import sys_tags
 from packaging.utils import parse_wheel_filename
+from support import parse
 
 from onnxc.cli import main
 
 
 def test_a_wheel_is_well_formed_and_runs_without_onnxc(tmp_path):
-    text = '<ir_version: 10, opset_import: ["": 21]> g (float[n] x) => (float[n] y) { y = Neg(x) }'
-    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    path = saved(parse("g (float[n] x) => (float[n] y) { y = Neg(x) }"), tmp_path)
     output = tmp_path / "My_Net"
-    assert main(["compile", str(tmp_path / "m.onnx"), "--emit", "wheel", "-o", str(output)]) == 0
+    assert main(["compile", str(path), "--emit", "wheel", "-o", str(output)]) == 0
 
     [wheel] = output.glob("*.whl")
     name, version, _, [tag] = parse_wheel_filename(wheel.name)
