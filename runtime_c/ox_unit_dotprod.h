@@ -10,6 +10,3 @@
 #define ox_dot_rows_2(a) vld1_u8((const uint8_t *)(a))
 #define ox_dot_rows_4 ox_float_rows_4
 #define ox_dot_into(sum, a, w, n) OX_INTO(OX_LATER("sdot %0.4s, %2.16b, %1.4b[") #n "]", sum, a, w)
-
-/* Of each byte, those from `shift` on. */
-#define ox_top_bits(words, shift) (ox_words)((uint8x16_t)(words) >> (shift))

@@ -33,8 +33,10 @@ OX_ARM_TARGET(OX_ARM_ARCH)
     zipped;                                                                                       \
 })
 
+/* Given the intrinsic, gcc copies sums from register to register. */
 OX_SCALAR ox_floats ox_add_product(ox_floats sum, ox_floats a, ox_floats b) {
-    return (ox_floats)vfmaq_f32((float32x4_t)sum, (float32x4_t)a, (float32x4_t)b);
+    __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(a), "w"(b));
+    return sum;
 }
 
 /* A float is the first lane of its register, whatever its four bytes stand for. */
@@ -57,6 +59,9 @@ OX_SCALAR float ox_first_lane(const void *four_bytes) {
 #define ox_brain_rows_4 ox_float_rows_4
 #define ox_brain_into ox_float_into
 #define ox_brain_w(w) (ox_floats)ox_zip(8h, vdupq_n_u16(0), vld1_u16(w))
+
+/* Of each byte, those from `shift` on. */
+#define ox_top_bits(words, shift) (ox_words)((uint8x16_t)(words) >> (shift))
 
 /* The stages of a product of int8, which passes through 16 bits. */
 #define OX_PRODUCTS(instruction, access, products, a, w) \
@@ -100,9 +105,3 @@ OX_SCALAR ox_words ox_paired_a(const int8_t *a) {
 #define ox_low_half(sum, products, a, w) ox_multiply(sum, products, a, ox_by_halves(w))
 #define ox_add_high_half(sum, products, a, w) \
     OX_PRODUCTS("smlal2 %0.8h, %1.16b, %2.16b", "+w", products, a, ox_by_halves(w))
-
-OX_SCALAR ox_words ox_paired_add(ox_words sum, ox_words a, ox_words w) {
-    const int8x16_t x = (int8x16_t)a, y = ox_by_halves(w);
-    const int16x8_t pairs = vmlal_high_s8(vmull_s8(vget_low_s8(x), vget_low_s8(y)), x, y);
-    return (ox_words)vpadalq_s16((int32x4_t)sum, pairs);
-}

@@ -125,15 +125,22 @@ class BlockedTile(NamedTuple):
 
     def shifts_bytes(self, phase: Phase) -> bool:
         """Whether `ox_top_bits` gives the phase's codes, with no mask."""
-        return self.form.kernel.by_lane and self.form.rounds and phase.shift + self.form.bits == 8
+        is_top = self.form.rounds and phase.shift + self.form.bits == 8
+        return is_top and _is_ordered(self.form.kernel)
+
+
+def _is_ordered(kernel: Microkernel) -> bool:
+    """Whether its instructions keep their order, in a tile that fills the registers."""
+    return kernel.by_lane or bool(kernel.stages)
 
 
 def _tile(unit: Unit, form: Format, like: Tile) -> BlockedTile:
     vectors = like.sweeps[0].vectors
-    if form.kernel.by_lane or form.kernel.stages:  # their tiles leave no register for decoding
+    if _is_ordered(form.kernel):
         while (like.height + 1) * (vectors + 1) + _DECODING > unit.registers:
             vectors //= 2
-    return BlockedTile(form, like.height, vectors, (like.height + 2) * vectors + 2 > unit.registers)
+    held = (like.height + 2 + bool(form.kernel.stages)) * vectors + 2
+    return BlockedTile(form, like.height, vectors, held > unit.registers)
 
 
 def _suits(kernel: Microkernel, weights: Array) -> bool:
@@ -141,7 +148,9 @@ def _suits(kernel: Microkernel, weights: Array) -> bool:
 
 
 def _reshaped(kernel: Microkernel) -> Microkernel:
-    """By lane, only decoding takes turns from the multiplications, so more rows share it."""
+    """Decoding takes registers. By lane it also takes the only turns, so more rows share it."""
+    if kernel.stages:
+        return replace(kernel, tile=(kernel.height - 1, kernel.tile[1]))
     return replace(kernel, tile=(8, 8)) if kernel.by_lane else kernel
 
 

@@ -19,12 +19,12 @@ from onnxc.ir.dtypes import FLOAT32, INT32, DType
 from onnxc.kernels import cost
 from onnxc.kernels.integers import centred
 from onnxc.kernels.packing import precomputed, rounded_up
-from onnxc.kernels.tiles import MOST_SUMS
 from onnxc.units import Unit
 
 _AXES = 3  # planes, rows and columns; a convolution with fewer has just one of the first
 _EXACT_TAPS = 2**24 // 255**2  # float32 holds the integer sums of this many products exactly
 _WIDEST_FILTER = 32
+_FEWEST_PIXELS = 4  # that are summed at once
 _MOST_LINES = 1024
 _MOST_RING_BYTES = 512 * 1024
 _ROWS = 32  # of the output, that one block of channels goes down before the next
@@ -123,11 +123,11 @@ def _packed(form: forms.Conv, blocks: _Blocks, group: int) -> Tensor:
     return precomputed(ir.tensor([blocks.count, group, taps, blocks.pitch], weight))
 
 
-def _pixels(width: Dim) -> int:
+def _pixels(unit: Unit, width: Dim) -> int:
     """As many as hide the latency, and few that are wasted."""
-    if isinstance(width, int) and width < 4 * MOST_SUMS:
-        return min(range(MOST_SUMS // 2, MOST_SUMS + 1), key=lambda n: (-width % n, -n))
-    return MOST_SUMS
+    if isinstance(width, int) and width < 4 * unit.chains:
+        return min(range(_FEWEST_PIXELS, unit.chains + 1), key=lambda n: (-width % n, -n))
+    return unit.chains
 
 
 def _stored_in(order: Sequence[int], x: Tensor) -> Tensor:
@@ -151,7 +151,7 @@ def _depthwise(form: forms.Conv, unit: Unit, filters: int, group: int) -> Tensor
     )
     spans = [(k - 1) * gap + 1 for k, gap in zip(kernel, gaps)]
     blocks, width = _blocks(unit, filters), window.output[-1]
-    pixels, held_lines = _pixels(width), kernel[0] * spans[1]
+    pixels, held_lines = _pixels(unit, width), kernel[0] * spans[1]
 
     # The input rows under the filter should stay in the L1 cache.
     fitting = unit.caches[0] * 7 // 8 // (FLOAT32.itemsize * blocks.pitch * held_lines * strides[2])

@@ -12,7 +12,7 @@ from itertools import count
 from onnxc.ir import Dim, Tensor, as_expr
 from onnxc.ir.dtypes import FLOAT32
 from onnxc.ir.tensors import Map, loaded, underlying
-from onnxc.kernels.tiles import MOST_SUMS, tile_table
+from onnxc.kernels.tiles import tile_table
 from onnxc.units import Microkernel, Unit
 
 _HEIGHT = 4
@@ -60,7 +60,7 @@ def microkernels(unit: Unit, weights: Tensor) -> list[Microkernel]:
     if isinstance(columns, int) and columns < width * tiles:
         tiles = -(-columns // width)
         width = -(-columns // tiles)
-    height = _HEIGHT if width > 1 else MOST_SUMS
+    height = _HEIGHT if width > 1 else 2 * _HEIGHT
     rate = unit.floats.per_cycle / max(1 / height + 1 / width, 1)  # a load takes a product's time
     return [Dots("dots", FLOAT32, FLOAT32, 1, (height, width), rate, panel=1, panels=width * tiles)]
 

@@ -15,7 +15,6 @@ from onnxc.ir import Dim, Expr, Result, Shape, Tensor, forms
 from onnxc.ir.dtypes import FLOAT32
 from onnxc.kernels import cost
 from onnxc.kernels.packing import precomputed, rounded_up
-from onnxc.kernels.tiles import MOST_SUMS
 from onnxc.units import Unit
 
 _MOST_FILTERS = 8  # in a tile
@@ -24,9 +23,9 @@ _GATHERING_CYCLES = 2  # for each element of a copy that both pads and transpose
 
 def _vectors(unit: Unit, filters: int, width: Dim) -> int:
     """Of pixels, in a tile. Each takes a register for every filter, and one for the input."""
-    most = min((unit.registers - 1) // (filters + 1), MOST_SUMS)
+    most = min((unit.registers - 1) // (filters + 1), unit.chains)
     if not isinstance(width, int):
-        return min(most, MOST_SUMS // 2)
+        return min(most, unit.chains // 2)
     needed = -(-width // unit.lanes)
     return -(-needed // -(-needed // most))
 
@@ -54,7 +53,7 @@ def plans(form: forms.Conv, unit: Unit) -> Iterator[cost.Plan]:
     strip = vectors * unit.lanes
     sums = cost.count(form.x.shape[0], form.w.shape[0], *lines, rounded_up(width, strip))
     # Loads that straddle cache lines, and too few sums, each halve the speed.
-    slowness = max(2 / filters, MOST_SUMS / (filters * vectors), 1)
+    slowness = max(2 / filters, unit.chains / (filters * vectors), 1)
     cycles = sums * cost.count(depth, *form.window.kernel) * slowness / unit.floats.per_cycle
     frame = cost.count(*_frame_shape(form, strip))
     cycles += cost.pass_cycles(unit, frame + sums, 2) + cost.transposing_cycles(

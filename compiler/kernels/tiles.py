@@ -10,7 +10,6 @@ from onnxc.ir import Dim
 from onnxc.units import Microkernel, Unit
 
 CACHE_LINE = 64  # bytes
-MOST_SUMS = 8  # vectors that hide the latency of a multiply-add; more gain nothing
 _SHORT = 2  # rows of a tile that waits for its weights, not for its arithmetic
 _STREAM_AHEAD = 1024  # bytes by which such a tile fetches them
 _VECTORS = {
@@ -106,10 +105,10 @@ class Tile:
         """Each takes a register for every row, one for shared weights, and one between stages."""
         lanes, panel, (rows, width) = self.lanes, self.kernel.panel, self.kernel.tile
         room = max(self.unit.registers - 2, (rows + 1) * width // lanes)
-        most = min(room // (self.height + (self.height > 1) + bool(self.kernel.stages)), MOST_SUMS)
+        most = room // (self.height + (self.height > 1) + bool(self.kernel.stages))
         if self.holds_rows:  # one for each row's activations instead, and two for all weights
-            most = min((self.unit.registers - 2) // len(self.stacks) - 1, MOST_SUMS)
-        even = (n for n in range(1, most + 1) if columns % (n * lanes) == 0)
+            most = (self.unit.registers - 2) // len(self.stacks) - 1
+        even = (n for n in range(1, min(most, self.unit.chains) + 1) if columns % (n * lanes) == 0)
         return max(n for n in even if n * lanes % panel == 0 or panel % (n * lanes) == 0)
 
     @property

@@ -23,6 +23,7 @@ NEON = Unit(
     vector_bytes=16,
     registers=32,
     caches=(32 * KB, 512 * KB),
+    chains=14,
     microkernels=(
         _FLOAT,
         # Widening a weight takes a multiplier's turn, so more rows share it.

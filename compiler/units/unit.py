@@ -82,6 +82,7 @@ class Unit:
     flags: tuple[str, ...] = ()
     features: tuple[str, ...] = ()  # what a host needs, by NumPy's names or else Linux's
     present: str = "1"  # C, over `ox_cpu.h`: whether this processor has the unit
+    chains: int = 8  # vectors of sums that hide the latency of a multiply-add; more gain nothing
     near_prefetch: int = 0  # bytes by which a tile fetches its weights ahead into L1
     only_for: DType | None = None  # a target leaves it out for a model with no such products
     core: Core | None = None  # of a microcontroller, which also has no threads

@@ -40,7 +40,7 @@ def test_every_width_of_code_is_exact(unit, tmp_path):
     """These activations are their own codes, so a unit that does not round them agrees too."""
     net, whole = Net(), np.rint(normal(COLUMNS, 10) + 2)
     for rows, bits, block, zeros, narrow in [
-        (3, 4, 32, None, ml_dtypes.bfloat16),
+        (11, 4, 32, None, ml_dtypes.bfloat16),
         (1, 8, 64, None, np.float16),
         (1, 2, 16, whole, np.float32),
         (1, 8, 128, normal(COLUMNS, 2) + 100, np.float32),

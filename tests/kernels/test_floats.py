@@ -62,6 +62,7 @@ def cases():
     convolution(net, (2, 70, 9, 13), 70, (3, 3), group=70, strides=[2, 2], pads=[1] * 4)
     convolution(net, (1, 35, 41, 38), 81, (3, 3), [1, 35, "h", "w"], pads=[1, 0, 1, 1])
     convolution(net, (2, 9, 7, 21), 1, (3, 7), dilations=[1, 2], pads=[1, 5, 0, 6])  # few filters
+    convolution(net, (1, 20, 3, 61), 20, (3, 3), group=20, pads=[1] * 4)
     convolution(net, (1, 24, 2, 3, 9), 24, (2, 1, 3), group=6, pads=[1, 0, 1] * 2)
     convolution(net, (1, 1, 5, 150), 2, (2, 5), strides=[1, 2], pads=[1, 2, 0, 1])  # planar
     net.output(net("MatMul", net.input(normal(9, 301)), weights(2, 301).T))  # dot products
