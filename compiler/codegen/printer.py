@@ -122,7 +122,9 @@ class Printer:
                             self.statements(then, run)
                         self.lines += ["} else {"] * bool(otherwise)
                         self.statements(otherwise, run)
-                case Do(effect):
+                case Do(effect, header):
+                    if header:
+                        self.headers[header] = None
                     with self.scope():
                         text = self.text(effect)
                     self.lines.append(
@@ -237,8 +239,6 @@ class Printer:
         return base if address == 0 else f"{base} + {self.operand(address, 'offset')}"
 
     def _intrinsic(self, e: Expr) -> str:
-        if e.text.startswith("ox_transpose"):
-            self.headers["ox_transpose.h"] = None
         return _filled(e.text, list(map(self.text, e.args)))
 
     def _foreign(self, e: Expr) -> str:

@@ -18,8 +18,8 @@ import jinja2
 
 from onnxc.codegen.function import NAME, Function
 from onnxc.codegen.text import c_comment, c_string, grouped, indented
-from onnxc.ir import Dim, Expr, as_dim, as_expr, polynomial, select, substitute, unravel, variable
-from onnxc.ir.arithmetic import rewrite
+from onnxc.ir import Dim, Expr, as_dim, as_expr, select, substitute, unravel, variable
+from onnxc.ir.arithmetic import rejoined
 from onnxc.ir.dtypes import BOOL, FLOAT32
 from onnxc.ir.expr import const, has, pointer
 from onnxc.ir.labels import Message
@@ -70,7 +70,7 @@ class _Operand:
     def _at(self, e: Expr, positions: Sequence[Position], also: Mapping[Expr, Expr]) -> Expr:
         places = zip(self._index, positions, self.shape, strict=True)
         values = {i: _named(position, n) for i, position, n in places if n != 1}
-        return rewrite(substitute(e, {**values, **also}), polynomial.rejoin, lambda x: x.vars)
+        return rejoined(substitute(e, {**values, **also}))
 
     def _printed(self, *block: tree.Statement) -> str:
         with self._function.printer.captured() as lines:

@@ -373,6 +373,11 @@ def rewrite(root: Expr, visit: Callable[[Expr], Expr], wanted: Callable[[Expr], 
     return run(root)
 
 
+def rejoined(root: Expr) -> Expr:
+    """With `polynomial.rejoin` applied to every address in it."""
+    return rewrite(root, polynomial.rejoin, lambda e: e.vars)
+
+
 def substitute(root: Expr, values: Mapping[Expr, Expr]) -> Expr:
     """Replace vars and symbols, all at once."""
     keys = frozenset(key for key, value in values.items() if key is not value and not key.is_const)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from onnxc.ir import Dim
 from onnxc.units import Microkernel, Unit
 
-CACHE_LINE = 64  # bytes
 _SHORT = 2  # rows of a tile that waits for its weights, not for its arithmetic
 _STREAM_AHEAD = 1024  # bytes by which such a tile fetches them
 _VECTORS = {

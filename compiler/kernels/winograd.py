@@ -22,8 +22,9 @@ from onnxc.kernels import cost
 from onnxc.kernels.integers import centred
 from onnxc.kernels.packing import packed
 from onnxc.kernels.rounding import is_widened
-from onnxc.kernels.tiles import CACHE_LINE, tile_table
+from onnxc.kernels.tiles import tile_table
 from onnxc.units import Microkernel, Unit
+from onnxc.units.unit import CACHE_LINE
 
 _FILTER_TRANSFORMS = {
     2: np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,

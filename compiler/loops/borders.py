@@ -14,7 +14,7 @@ from onnxc.ir import Expr, clamp, hint, maximum, minimum, polynomial, select, su
 from onnxc.ir.dtypes import BOOL
 from onnxc.ir.expr import const, name_for, walk
 from onnxc.loops import tree
-from onnxc.loops.tree import ZERO, Block, For, If, Let, Statement, Store
+from onnxc.loops.tree import ZERO, Block, For, If, Let, Store
 
 _MOST_TESTS = 12
 _SHORTEST, _LONG_EDGE = 4, 16  # trips
@@ -22,13 +22,7 @@ _SHORTEST, _LONG_EDGE = 4, 16  # trips
 
 def borders(block: Block, outer_loops: bool = True) -> Block:
     """Edges are split again only in their innermost loop, so the code grows linearly with rank."""
-    result: list[Statement] = []
-    for statement in block:
-        if isinstance(statement, For) and (parts := _split(statement, outer_loops)):
-            result += parts
-        else:
-            result.append(tree.with_blocks(statement, lambda b: borders(b, outer_loops)))
-    return tuple(result)
+    return tree.rewritten(block, lambda loop: _split(loop, outer_loops))
 
 
 def _split(loop: For, outer_loops: bool) -> Block | None:

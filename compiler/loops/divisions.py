@@ -11,20 +11,16 @@ from dataclasses import replace
 from onnxc.ir import Expr, hint, maximum, minimum, polynomial, variable
 from onnxc.ir.expr import name_for, walk
 from onnxc.loops import tree
-from onnxc.loops.tree import ZERO, Block, For, Statement, Store
+from onnxc.loops.tree import ZERO, Block, For, Store
 
 _SHORTEST_RUN = 12  # trips
 
 
 def divisions(block: Block) -> Block:
-    result: list[Statement] = []
-    for each in block:
-        runs = _in_runs(each) if isinstance(each, For) else None
-        result.append(runs or tree.with_blocks(each, divisions))
-    return tuple(result)
+    return tree.rewritten(block, _in_runs)
 
 
-def _in_runs(loop: For) -> For | None:
+def _in_runs(loop: For) -> Block | None:
     if loop.kind != "parallel" or len(loop.body) != 1 or not isinstance(loop.body[0], Store):
         return None
     everything = list(walk(*tree.expressions(loop.body)))
@@ -48,7 +44,7 @@ def _in_runs(loop: For) -> For | None:
     start, end = maximum(loop.start - before, ZERO), minimum(loop.end - before, size)
     run = For(within, start, end, tree.replaced(loop.body, values), "parallel", loop.entered)
     first, last = (loop.start + offset) // size, (loop.end - 1 + offset) // size
-    return replace(loop, index=quotient, start=first, end=last + 1, body=(run,))
+    return (replace(loop, index=quotient, start=first, end=last + 1, body=(run,)),)
 
 
 def _counts_up(division: Expr, loop: For) -> bool:

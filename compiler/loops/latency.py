@@ -12,23 +12,22 @@ from onnxc.ir.expr import has, walk
 from onnxc.ir.scalars import OPERATIONS
 from onnxc.loops import tree
 from onnxc.loops.staging import Row, staged
-from onnxc.loops.tree import Block, For, Statement, Store
+from onnxc.loops.tree import Block, For, Store
 
 _LONG = 60  # operations in a chain that is cut
 _LINK = 15  # operations in each piece, at least
 
 
 def latency(block: Block, lanes: int) -> Block:
-    result: list[Statement] = []
-    for each in block:
-        match each:
-            case For(kind="parallel", body=(Store(_, _, value),)) if (
-                1 < lanes <= each.length.high // 4 and (cuts := _cuts(value, each.index))
+    def in_links(loop: For) -> Block | None:
+        match loop:
+            case For(kind="parallel", body=(Store(value=value),)) if (
+                1 < lanes <= loop.length.high // 4 and (cuts := _cuts(value, loop.index))
             ):
-                result += staged(each, cuts, _stage)
-            case _:
-                result.append(tree.with_blocks(each, lambda inner: latency(inner, lanes)))
-    return tuple(result)
+                return staged(loop, cuts, _stage)
+        return None
+
+    return tree.rewritten(block, in_links)
 
 
 def _cuts(value: Expr, index: Expr) -> list[Expr]:

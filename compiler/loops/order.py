@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from onnxc.ir import Expr, hint, polynomial, product, substitute, variable
-from onnxc.ir.arithmetic import rewrite
+from onnxc.ir.arithmetic import rejoined
 from onnxc.ir.expr import has, walk
 from onnxc.loops import tree
 from onnxc.loops.tree import ZERO, Block, For, Store, stride
 from onnxc.loops.work import cost
+from onnxc.units.unit import CACHE_LINE
 
 _JUMP = 6  # what an access costs that is not next to the one before, where one that is costs 1
 _STRIP = 16  # cache lines that a transposition keeps in use at once, at the least
-_CACHE_LINE = 64  # bytes
 _SHORT, _COSTLY = 8, 12  # trips; operations
 
 
@@ -53,7 +53,7 @@ def _without_short_inner(loops: list[For], body: Block) -> tuple[list[For], Bloc
         ):
             both = variable(a.end * b.end)
             body = tree.replaced(body, {a.index: both // b.end, b.index: both % b.end})
-            body = tree.mapped(body, lambda e: rewrite(e, polynomial.rejoin, lambda x: x.vars))
+            body = tree.mapped(body, rejoined)
             return [*outer, replace(a, index=both, end=a.end * b.end)], body
     return loops, body
 
@@ -111,7 +111,7 @@ def _access_cost(body: Block, index: Expr) -> int:
 
 
 def strip_length(access: Expr) -> int:
-    return max(_CACHE_LINE // access.dtype.itemsize, _STRIP)
+    return max(CACHE_LINE // access.dtype.itemsize, _STRIP)
 
 
 def _in_strips(loops: list[For], body: Block) -> Block:

@@ -17,15 +17,14 @@ from onnxc.loops.tree import Block, For, If, Statement, Store
 
 
 def quick(block: Block, lanes: int) -> Block:
-    result: list[Statement] = []
-    for each in block:
-        match each:
-            case For(kind="parallel", body=(Store(value=value),)) if 1 < lanes <= each.length.high:
-                calls = [e for e in tree.certain(value) if each.index in e.vars and _form(e)]
-                result += staged(each, calls, _stage) if calls else (each,)
-            case _:
-                result.append(tree.with_blocks(each, lambda inner: quick(inner, lanes)))
-    return tuple(result)
+    def with_quick_forms(loop: For) -> Block | None:
+        match loop:
+            case For(kind="parallel", body=(Store(value=value),)) if 1 < lanes <= loop.length.high:
+                calls = [e for e in tree.certain(value) if loop.index in e.vars and _form(e)]
+                return staged(loop, calls, _stage) if calls else None
+        return None
+
+    return tree.rewritten(block, with_quick_forms)
 
 
 def _form(e: Expr) -> str | None:

@@ -9,19 +9,13 @@ from onnxc.ir.dtypes import VOID
 from onnxc.ir.expr import intrinsic, pointer
 from onnxc.loops import tree
 from onnxc.loops.order import strip_length
-from onnxc.loops.tree import Allocate, Block, Do, For, Let, Local, Statement, Store, stride
+from onnxc.loops.tree import Allocate, Block, Do, For, Let, Local, Store, stride
 
 _SHUFFLED = 16  # bytes of a row that `ox_transpose.h` takes at once
 
 
 def transposes(block: Block, lanes: int) -> Block:
-    result: list[Statement] = []
-    for each in block:
-        if lanes > 1 and isinstance(each, For) and (tiles := _in_tiles(each)):
-            result += tiles
-        else:
-            result.append(tree.with_blocks(each, lambda inner: transposes(inner, lanes)))
-    return tuple(result)
+    return tree.rewritten(block, _in_tiles) if lanes > 1 else block
 
 
 def _in_tiles(outer: For) -> Block | None:
@@ -60,4 +54,5 @@ def _tile(rows: For, columns: For, load: Expr, jump: Expr) -> Block:
     operands = pointer(tile[0]), pointer(corner), jump, rows.length, columns.length
     element = tile[(rows.index - rows.start) * side + columns.index - columns.start]
     body = tree.replaced(rows.body, {load: element})
-    return Allocate(tile), Do(intrinsic(text, operands, VOID)), replace(rows, body=body)
+    filling = Do(intrinsic(text, operands, VOID), "ox_transpose.h")
+    return Allocate(tile), filling, replace(rows, body=body)

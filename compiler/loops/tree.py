@@ -97,6 +97,7 @@ class Do:
     """An expression that is computed for its effect: a check, or an intrinsic that stores."""
 
     effect: Expr
+    header: str | None = None  # that defines the intrinsic
 
 
 @dataclass(frozen=True)
@@ -177,6 +178,15 @@ def with_blocks(statement: Statement, change: Callable[[Block], Block]) -> State
     return statement
 
 
+def rewritten(block: Block, change: Callable[[For], Block | None]) -> Block:
+    """Replaces each loop for which `change` gives a block, and looks inside the others."""
+    result: list[Statement] = []
+    for each in block:
+        changed = change(each) if isinstance(each, For) else None
+        result += changed or [with_blocks(each, lambda inner: rewritten(inner, change))]
+    return tuple(result)
+
+
 def statements(block: Block) -> Iterator[Statement]:
     """At any depth, each before those inside it."""
     for statement in block:
@@ -212,7 +222,7 @@ def with_operands(statement: Statement, new: Sequence[Expr]) -> Statement:
         case If():
             return replace(statement, condition=new[0])
         case Do():
-            return Do(*new)
+            return replace(statement, effect=new[0])
     return statement
 
 

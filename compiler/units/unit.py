@@ -11,6 +11,7 @@ import numpy as np
 from onnxc.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, INT32, UINT8, Array, DType
 
 KB = 1024
+CACHE_LINE = 64  # bytes
 
 
 class Operands(NamedTuple):
