@@ -22,7 +22,7 @@ OLDEST_PYTHON = (3, 11)
 
 _SOURCES = (
     *("python/glue.c", "python/glue.h", "python/glue_posix.h", "python/glue_windows.h"),
-    *("ox_cpu.h", "ox_watch.h", *sources.PUBLIC_HEADERS),
+    *("python/workspaces.h", "ox_cpu.h", "ox_watch.h", *sources.PUBLIC_HEADERS),
 )
 _ABI3 = "-DPy_LIMITED_API=0x{:02x}{:02x}0000".format(*OLDEST_PYTHON)
 # Hidden symbols keep two modules apart in one process. cffi's own C is not free of warnings.

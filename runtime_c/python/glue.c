@@ -14,6 +14,7 @@
 #include "../ox_watch.h"
 #include "../onnxc_threads.h"
 #include "glue.h"
+#include "workspaces.h"
 #ifdef _WIN32
 #include "glue_windows.h"
 #else
@@ -26,10 +27,7 @@ struct ox_model {
     ox_entry plan, run;
     onnxc_context context; /* each call starts from a copy */
     onnxc_threads threads;
-    int recent_calls;    /* since idle workspaces were last reviewed */
-    size_t recent_bytes; /* the most workspace that one of them used */
-    size_t former_bytes; /* the same, of the calls before that review */
-    size_t guess;        /* of what no plan can know; 0 if no size depends on the data */
+    workspace_history history;
 };
 
 static void *library; /* this shared object, found on import while its file still exists */
@@ -68,11 +66,9 @@ ox_model *ox_open_beside(ox_model *model, const char *plan, const char *run) {
 
 void ox_close_beside(ox_model *model) { free(model); }
 
-void ox_expect(ox_model *model, size_t bytes) { model->guess = bytes; }
+void ox_expect(ox_model *model, size_t bytes) { model->history.guess = bytes; }
 
-size_t ox_workspace_used(ox_model *model) {
-    return model->recent_bytes > model->former_bytes ? model->recent_bytes : model->former_bytes;
-}
+size_t ox_workspace_used(ox_model *model) { return most_used(&model->history); }
 
 const char *ox_weights(ox_model *model) { return model->context.weights; }
 
@@ -107,14 +103,14 @@ typedef struct call {
     ox_watch watch;
     int64_t signal_time;   /* when to look for signals next, or 0 */
     PyThreadState *thread; /* while the GIL is released */
-    PyObject *input_parts, *output_parts, *idle_workspaces, *error;
+    PyObject *input_parts, *output_parts, *error;
     Py_ssize_t input_count, output_count;
     onnxc_tensor *inputs, *outputs;
     PyObject *arrays, *results; /* tuples, of the inputs and of the outputs that are made so far */
     PyObject *buffers;   /* None, or a tuple with the caller's array or None for each output */
     int has_placed;
     PyObject *scratch;   /* a list of the buffers that hold string elements, or null */
-    PyObject *workspace; /* an array of bytes that no other call has, or null */
+    workspace workspace;
 } call;
 
 /* Of a str or bytes, and valid while that lives. Null for anything else, or a str that is no UTF-8. */
@@ -321,68 +317,6 @@ static int finish_outputs(call *c) {
     return 0;
 }
 
-static void use_workspace(call *c, PyObject *workspace) {
-    c->workspace = workspace;
-    c->watch.context.workspace_bytes = 0;
-    if (!workspace) return;
-    char *start = PyArray_DATA((PyArrayObject *)workspace);
-    c->watch.context.workspace = start + -(uintptr_t)start % ONNXC_ALIGNMENT;
-    c->watch.context.workspace_bytes = PyArray_DIM((PyArrayObject *)workspace, 0) - ONNXC_ALIGNMENT;
-}
-
-static PyObject *new_workspace(size_t bytes) {
-    if (bytes > NPY_MAX_INTP / 2) return NULL;
-    npy_intp size = (npy_intp)bytes + ONNXC_ALIGNMENT;
-    PyObject *workspace = PyArray_SimpleNew(1, &size, NPY_UINT8);
-    if (!workspace) PyErr_Clear();
-    return workspace;
-}
-
-/* `spare` bytes more than needed make the next growth rare. They cost nothing until touched. */
-static int grow_workspace(call *c, size_t spare) {
-    size_t needed = c->watch.context.needed_bytes;
-    Py_CLEAR(c->workspace);
-    use_workspace(c, needed + spare > needed ? new_workspace(needed + spare) : NULL);
-    if (!c->workspace) use_workspace(c, new_workspace(needed));
-    if (c->workspace) return 0;
-    PyErr_Format(c->error, "there is not enough memory for a workspace of %zu bytes", needed);
-    return -1;
-}
-
-/* A run that outgrows its workspace starts again, so this is generous. */
-static size_t room_for_data(call *c, ox_model *model) {
-    size_t learnt = ox_workspace_used(model), needed = c->watch.context.needed_bytes;
-    return model->guess ? model->guess + 2 * (learnt > needed ? learnt : needed) : 0;
-}
-
-static int take_workspace(call *c, ox_model *model) {
-    Py_ssize_t idle = PyList_Size(c->idle_workspaces);
-    if (idle == 0) return grow_workspace(c, room_for_data(c, model));
-    use_workspace(c, Py_NewRef(PyList_GetItem(c->idle_workspaces, idle - 1)));
-    PyList_SetSlice(c->idle_workspaces, idle - 1, idle, NULL);
-    if (c->watch.context.workspace_bytes >= c->watch.context.needed_bytes) return 0;
-    return grow_workspace(c, c->watch.context.workspace_bytes + room_for_data(c, model));
-}
-
-#define CALLS_PER_REVIEW 32
-#define SMALL_WORKSPACE (1 << 20)
-
-/* Keeps the workspace for later calls, and frees those that are far larger than recent calls used. */
-static int return_workspace(call *c, ox_model *model) {
-    size_t used = c->watch.context.needed_bytes;
-    if (used > model->recent_bytes) model->recent_bytes = used;
-    if (PyList_Append(c->idle_workspaces, c->workspace) < 0) return -1;
-    if (++model->recent_calls < CALLS_PER_REVIEW) return 0;
-    for (Py_ssize_t i = PyList_Size(c->idle_workspaces); i--;) {
-        size_t bytes = PyArray_DIM((PyArrayObject *)PyList_GetItem(c->idle_workspaces, i), 0);
-        if (bytes > SMALL_WORKSPACE + model->guess && (bytes - model->guess) / 4 > model->recent_bytes)
-            PyList_SetSlice(c->idle_workspaces, i, i + 1, NULL);
-    }
-    model->former_bytes = model->recent_bytes;
-    model->recent_calls = 0, model->recent_bytes = 0;
-    return 0;
-}
-
 /* Taking the GIL can mean a wait of 5 ms, so it is done rarely, and only where handlers run. */
 #define SIGNAL_NANOSECONDS 200000000
 
@@ -418,6 +352,12 @@ static int report(call *c, int status) {
     return -1;
 }
 
+static int lacks_memory(call *c) {
+    PyErr_Format(c->error, "there is not enough memory for a workspace of %zu bytes",
+                 c->watch.context.needed_bytes);
+    return -1;
+}
+
 static int run_until_it_fits(call *c, ox_model *model) {
     for (;;) {
         c->thread = PyEval_SaveThread();
@@ -426,7 +366,7 @@ static int run_until_it_fits(call *c, ox_model *model) {
         if (c->watch.stopped) return -1; /* with what the handler raised */
         if (status != ONNXC_NO_ROOM || c->watch.context.needed_bytes <= c->watch.context.workspace_bytes)
             return report(c, status);
-        if (grow_workspace(c, room_for_data(c, model)) < 0) return -1;
+        if (grow_workspace(&c->workspace, 0) < 0) return lacks_memory(c);
     }
 }
 
@@ -436,7 +376,8 @@ static int execute(call *c, ox_model *model) {
     }
     if (report(c, ox_check_stop(&c->watch.context)) < 0) return -1;
     if (report(c, model->plan(&c->watch.context, c->inputs, c->outputs)) < 0) return -1;
-    if (prepare_outputs(c) < 0 || take_workspace(c, model) < 0) return -1;
+    if (prepare_outputs(c) < 0) return -1;
+    if (take_workspace(&c->workspace) < 0) return lacks_memory(c);
     c->watch.context.calls = model->context.calls++;
     if (run_until_it_fits(c, model) < 0) return -1;
     return finish_outputs(c);
@@ -448,10 +389,10 @@ static PyObject *call_model(PyObject *binding, PyObject *arrays, PyObject *buffe
     call c = {
         .input_parts = PyTuple_GetItem(binding, INPUT_PARTS),
         .output_parts = PyTuple_GetItem(binding, OUTPUT_PARTS),
-        .idle_workspaces = PyTuple_GetItem(binding, IDLE_WORKSPACES),
         .error = PyTuple_GetItem(binding, ERROR_CLASS),
         .arrays = arrays,
         .buffers = buffers,
+        .workspace = {PyTuple_GetItem(binding, IDLE_WORKSPACES), &model->history, &c.watch.context},
         .watch = {.context = model->context, .request = &c.watch.stopped, .poll = handle_signals,
                   .place = place_output},
     };
@@ -473,8 +414,7 @@ static PyObject *call_model(PyObject *binding, PyObject *arrays, PyObject *buffe
 
     PyObject *results = c.results = PyTuple_New(c.output_count);
     if (results && execute(&c, model) < 0) Py_CLEAR(results);
-    if (c.workspace && return_workspace(&c, model) < 0) Py_CLEAR(results);
-    Py_XDECREF(c.workspace);
+    if (return_workspace(&c.workspace) < 0) Py_CLEAR(results);
     Py_XDECREF(c.scratch);
     if (c.inputs != few) PyMem_Free(c.inputs);
     return results;
