@@ -9,9 +9,9 @@ from typing import Any
 from onnxc import progress
 from onnxc.codegen.generated import Generated
 from onnxc.errors import CompileError, ModelWarning
-from onnxc.ir.dtypes import from_numpy
+from onnxc.ir.dtypes import STRING, DType, from_numpy
 from onnxc.runtime.manifest import WEB_FORMAT, Manifest
-from onnxc.runtime.ports import MAX_RANK, Part, Port
+from onnxc.runtime.ports import MAX_RANK, Port
 from onnxc.toolchain import interface
 from onnxc.toolchain.bundle import make_bundle
 from onnxc.toolchain.folder import Content
@@ -52,13 +52,15 @@ def make_web_package(
         remark = "there is no build for relaxed SIMD: it needs clang 16, or: pip install ziglang"
         warnings.warn(remark, ModelWarning, stacklevel=2)
     ports = *signature.inputs, *signature.outputs
+    dtypes = [from_numpy(part.dtype) for port in ports for part in port.parts]
     values = {
         "name": name,
         "format": WEB_FORMAT,
         "max_rank": MAX_RANK,
         "facts": facts,
         "has_relaxed_simd": compiler.has_relaxed_simd,
-        "arrays": {_type_name(part): _array(part) for port in ports for part in port.parts},
+        "arrays": {dtype.name: _ARRAYS[dtype.c_storage] for dtype in dtypes},
+        "highest": {dtype.name: 2**dtype.bits - 1 for dtype in dtypes if dtype.bits < 8},
         "inputs": [_declared(port) for port in signature.inputs],
         "outputs": [_declared(port) for port in signature.outputs],
         "states": [_declared(port) for port in signature.inputs if port.name in signature.state],
@@ -96,26 +98,22 @@ def _package_json(name: str, files: list[str]) -> str:
     return json.dumps(package, indent=2) + "\n"
 
 
-def _type_name(part: Part) -> str:
-    return from_numpy(part.dtype).name
-
-
-def _array(part: Part) -> str:
-    return _ARRAYS[from_numpy(part.dtype).c_storage]
-
-
 def _declared(port: Port) -> dict[str, Any]:
     """What TypeScript is told of an input or output."""
-    parts = port.parts[port.optional :]
+    return {"port": port, "given": _type(port, "Tensor"), "returned": _type(port, "Result")}
+
+
+def _type(port: Port, tensor: str) -> str:
+    dtypes = [from_numpy(part.dtype) for part in port.parts[port.optional :]]
     if port.kind in ("map", "map_sequence"):
-        text = f"Map<{_element(parts[0])}, {_element(parts[1])}>"
+        text = f"Map<{', '.join(map(_element, dtypes))}>"
     else:
-        data = "string[]" if _array(parts[0]) == "Array" else _array(parts[0])
-        text = f'Tensor<"{_type_name(parts[0])}", {data}>'
-    text += "[]" * port.kind.endswith("sequence") + " | null" * port.optional
-    return {"port": port, "type": text}
+        name = dtypes[0].name
+        data = "string[]" if dtypes[0] is STRING else _ARRAYS[dtypes[0].c_storage]
+        text = f'{tensor}<"{name}", {data}>'
+    return text + "[]" * port.kind.endswith("sequence") + " | null" * port.optional
 
 
-def _element(part: Part) -> str:
-    array = _array(part)
-    return "string" if array == "Array" else "bigint" if array.startswith("Big") else "number"
+def _element(dtype: DType) -> str:
+    is_big = _ARRAYS[dtype.c_storage].startswith("Big")
+    return "string" if dtype is STRING else "bigint" if is_big else "number"

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import shutil
 import subprocess
 
 import ml_dtypes
@@ -52,7 +53,9 @@ def test_bad_inputs_are_refused_and_the_model_stays_usable(lookup):
             [{ x, at, gain: x }, /'gain' was compiled as a constant/],
             [[x, at], /expected an object/],
             [{ x: x.data, at }, /input 'x': expected { data, dims }/],
-            [{ x: at, at }, /expected float32 data in a Float32Array, got BigInt64Array/],
+            [{ x: { data: x.data, shape: x.dims }, at }, /dims must be an Array, got Undefined/],
+            [{ x: { ...x, dims: [2n, 3n] }, at }, /got the bigint 2/],
+            [{ x: at, at }, /expected float32 data as Float32Array, got BigInt64Array/],
             [{ x: { ...x, type: "int32" }, at }, /expected float32, got int32/],
             [{ x: { ...x, dims: [6] }, at }, /expected rank 2/],
             [{ x: { ...x, dims: [3, 3] }, at }, /need 9 elements, got 6/],
@@ -88,10 +91,26 @@ def test_weights_come_from_anywhere_with_progress_and_are_checked(lookup):
         await refuses(() => load({ weights: new Response("", { status: 404 }) }), /status 404/);
         await refuses(() => load({ weights: url("absent") }), /cannot read.*absent/);
         await refuses(() => load({ weights: damaged, verify: true }), /checksum/);
+        await refuses(() => load({ weights: new Response(null) }), /the response: status 200/);
+        for (const weights of [null, new Blob([bytes]), Promise.resolve(bytes)])
+            await refuses(() => load({ weights }), /expected a URL, a Response or bytes/);
+        await refuses(() => load("net.onnx"), /object of options, got String/);
+        await refuses(() => load({ checksum: true }), /unknown option 'checksum'/);
+        const patience = new AbortController(), stalled = new Response(new ReadableStream());
+        const soon = () => setTimeout(() => patience.abort());
+        const waiting = load({ weights: stalled, signal: patience.signal, onProgress: soon });
+        await assert.rejects(waiting, { name: "AbortError" });
         const control = new AbortController(), onProgress = () => control.abort();
         await assert.rejects(load({ onProgress, signal: control.signal }), { name: "AbortError" });
         return results;"""
     assert_same(run(lookup, script, feeds=FEEDS), runtime_oracle(LOOKUP, FEEDS | GAIN)[:1] * 4)
+
+
+@needs_clang
+def test_a_loader_refuses_the_code_and_weights_of_another_build(lookup, tmp_path):
+    net = quick_package(parse("g (float[n] x) => (y) { y = Neg(x) }"), tmp_path)
+    shutil.copy(lookup / "net.mjs", net)
+    run(net, "await refuses(load, /net.wasm is from another build/);")
 
 
 @needs_clang
@@ -113,6 +132,7 @@ def every_kind():
         "maybe": helper.make_optional_type_proto(floats),
         "half": helper.make_tensor_type_proto(TensorProto.BFLOAT16, [2]),
         "__proto__": helper.make_tensor_type_proto(TensorProto.BOOL, []),
+        "nibbles": helper.make_tensor_type_proto(TensorProto.INT4, [2]),
         ODD_NAME: floats,
     }
     model = parse(
@@ -136,12 +156,16 @@ def test_every_kind_of_value_goes_in_and_comes_back(tmp_path):
         "maybe": np.float32([4]),
         "half": np.array([1.5, -2], ml_dtypes.bfloat16),
         "__proto__": np.array(True),
+        "nibbles": np.array([-1, 7], ml_dtypes.int4),
         ODD_NAME: np.float32([5]),
     }
     script = """const model = await load(), text = { data: [1, 2], dims: [1, 2] };
         const feeds = { ...given.values, counts: new Map([["é", 3]]) };
         await refuses(() => model.run({ ...feeds, text }), /strings/);
         await refuses(() => model.run({ ...feeds, counts: { a: 1 } }), /expected a Map/);
+        const bytes = (dims, ...data) => ({ data: Uint8Array.from(data), dims });
+        await refuses(() => model.run({ ...feeds, ["__proto__"]: bytes([], 255) }), /0 to 1, got/);
+        await refuses(() => model.run({ ...feeds, nibbles: bytes([2], 0, 16) }), /0 to 15, got 16/);
         return [await model.run(feeds), await model.run({ ...feeds, ...given.others })];"""
     net = quick_package(every_kind(), tmp_path, "--overridable", "bias")
     others = {"maybe": None, "list": [], "bias": np.float32([[1, 2]])}
