@@ -180,13 +180,17 @@ static int ox_write_state(const ox_stateful *model, onnxc_context *context, ox_s
                           int k, const onnxc_tensor *value) {
     const ox_state *state = &model->states[k];
     const int64_t *wanted[OX_STATES] = {0};
+    const int32_t was_blank = stream->held[k].blank;
     ox_runs runs;
     int status, is_empty = 0;
     OX_TRY(ox_check_bounds(context, state, wanted[k] = value->shape, ONNXC_BAD_INPUT));
     for (int axis = 0; axis < state->rank; axis++) is_empty |= value->shape[axis] == 0;
     if (!value->data && !is_empty)
         return ox_state_fails(context, ONNXC_BAD_ARGUMENT, state->name, "the pointer is null", 0, 0, 0);
-    OX_TRY(ox_arrange(model, context, stream, bytes, wanted));
+    stream->held[k].blank = 1; /* the old value must not move: it may not fit the new room */
+    status = ox_arrange(model, context, stream, bytes, wanted);
+    stream->held[k].blank = was_blank;
+    if (status != ONNXC_OK) return status;
     runs = ox_runs_of(state, value->shape, stream->capacities);
     ox_copy_runs(ox_room(stream, k, stream->held[k].side), runs.stride, value->data, runs.bytes, runs.count, runs.bytes);
     memcpy(stream->held[k].shape, value->shape, (size_t)state->rank * sizeof(int64_t));

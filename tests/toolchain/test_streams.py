@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from commands import saved
 from stateful import ATTENTION, AUDIO, AUDIO_STATE, CACHE_PAIRS, by_hand, zeros
-from support import assert_same, normal, reference_oracle
+from support import assert_same, normal, parse, reference_oracle
 
 from onnxc.cli import main
 
@@ -40,6 +40,37 @@ int main(void) {
 }"""
 
 
+# Replaces many short rows by one long one, and prints 1 if nothing else is touched.
+RESHAPED = """
+#include <stdio.h>
+#include <string.h>
+#include "net.h"
+static ONNXC_ALIGNED unsigned char state[1 << 16];
+static float given[200], kept[200];
+static size_t bytes;
+static onnxc_context context;
+static int put(int index, int64_t rows, int64_t columns) {
+    const onnxc_tensor value = {given, {rows, columns}};
+    int status;
+    while ((status = net_write_state(&context, state, bytes, index, &value)) == ONNXC_STATE_FULL)
+        bytes = context.needed_bytes;
+    return !status;
+}
+static int holds(int index, int64_t count) {
+    onnxc_tensor value = {kept, {0}};
+    return !net_read_state(&context, state, bytes, index, &value) &&
+           value.shape[0] * value.shape[1] == count && !memcmp(kept, given, count * sizeof *kept);
+}
+int main(void) {
+    int right = !net_init(&context, NULL, 0);
+    for (int i = 0; i < 200; i++) given[i] = (float)i + 1;
+    while (net_start(&context, state, bytes) == ONNXC_STATE_FULL) bytes = context.needed_bytes;
+    right &= put(0, 20, 10) && put(1, 1, 200) && put(0, 1, 200) && holds(0, 200) && holds(1, 200);
+    for (size_t i = bytes; i < sizeof state; i++) right &= !state[i];
+    return printf("%d", right) < 0;
+}"""
+
+
 def built(folder, model, source, *options):
     """Gives the program that `source` makes with the model's bundle."""
     net = folder / "net"
@@ -59,6 +90,13 @@ def test_a_stream_has_the_bits_of_runs_and_calls_nothing_that_may_block(tmp_path
         listed = subprocess.check_output(["nm", "-uj", program.with_name("libnet.a")], text=True)
         outside = {name for name in listed.split() if not name.startswith(("net", "_"))}
         assert outside <= {"memchr", "memcmp", "memcpy", "memmove", "memset", "strlen"}
+
+
+def test_a_value_of_another_shape_is_written_within_its_own_room(tmp_path):
+    model = parse("""g (float[n, 1] x, float[n, i] a, float[1, j] b)
+        => (float[n, ?] c, float[1, j] d) { c = Concat <axis = 1> (a, x)  d = Neg(b) }""")
+    program = built(tmp_path, model, RESHAPED, "--state=a=c", "--state=b=d")
+    assert subprocess.check_output([program]) == b"1"
 
 
 @pytest.mark.slow
