@@ -191,7 +191,7 @@ def import_model(model: LoadedModel, options: Options) -> Graph:
         raise CompileError("\n".join([heading, *lines, advice]))
     graph = _typed_model(with_values(model.graph, options), options)
     with at(scope=graph.scope):
-        pair_state(graph, options.state)
+        pair_state(graph, options.state, model.graph.constants)
     return graph
 
 

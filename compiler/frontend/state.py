@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import networkx as nx
 
@@ -46,10 +46,15 @@ def _matches(pattern: str, replacement: str, inputs: Sequence[str]) -> list[tupl
         return [(pattern, replacement)]
     if "*" in pattern and not pattern.count("*") == replacement.count("*") == 1:
         raise CompileError(f"state: '{pattern}' and '{replacement}' must each have one *, or none")
-    expression = re.compile("(.*)".join(map(re.escape, pattern.split("*"))), re.S)
-    if found := [match for name in inputs if (match := expression.fullmatch(name))]:
+    if found := _fitting(pattern, inputs):
         return [(match[0], replacement.replace("*", match[1])) for match in found]
     raise _no_such("input", pattern, inputs)
+
+
+def _fitting(pattern: str, names: Iterable[str]) -> list[re.Match[str]]:
+    before, star, after = map(re.escape, pattern.partition("*"))
+    expression = re.compile(before + "(.*)" * bool(star) + after, re.S)
+    return [match for name in names if (match := expression.fullmatch(name))]
 
 
 def _no_such(side: str, name: str, known: Sequence[str]) -> CompileError:
@@ -57,8 +62,14 @@ def _no_such(side: str, name: str, known: Sequence[str]) -> CompileError:
     return CompileError(f"state: the model has no {side} '{name}'; it has {choices}")
 
 
-def pair_state(graph: Graph, patterns: Mapping[str, str]) -> None:
+def pair_state(graph: Graph, patterns: Mapping[str, str], initializers: Collection[str]) -> None:
     """Sets `graph.states`."""
+    for pattern in patterns:
+        if not _fitting(pattern, graph.inputs) and (found := _fitting(pattern, initializers)):
+            raise CompileError(
+                f"state: '{found[0][0]}' is an initializer, and so a constant; "
+                "name it in `overridable` (--overridable) too"
+            )
     output_names = [name for name, _ in graph.outputs]
     names = matched_names(patterns, list(graph.inputs), output_names)
     fed = {

@@ -43,6 +43,13 @@ def test_a_bad_option_is_named(options, message):
         onnxc.compile(MODEL, **options)
 
 
+@pytest.mark.parametrize("pair", [{"h": "z"}, {"h*": "z*"}])
+def test_an_initializer_must_be_overridable_to_be_state(pair):
+    model = parse("g (float[2] x, float[2] h) => (float[2] z) { z = Add(h, x) }", h=normal(2))
+    with pytest.raises(onnxc.CompileError, match=r"'h' is an initializer.*--overridable"):
+        onnxc.compile(model, state=pair)
+
+
 @pytest.mark.slow
 def test_values_are_constants_and_part_of_the_caches_key():
     x = normal(3, 2)
