@@ -81,6 +81,8 @@ class Runner:
         buffers: list[Array | None] = [None] * self._output_parts
         for name, array in out.items():
             if name not in self._slots:
+                if name in self._manifest.get("state", {}).values():
+                    raise RunError(f"{name!r} is state, which the stream keeps; see its `state`")
                 raise RunError(f"unknown output {name!r}; the model gives {self.outputs}")
             if not isinstance(array, np.ndarray) or not array.flags.writeable:
                 raise RunError(f"output {name!r}: its buffer must be a writable NumPy array")
@@ -128,6 +130,9 @@ def _copy_out(results: dict[str, Any], out: Mapping[str, Array]) -> None:
         if _described(results[name]) != _described(array):
             found, given = _described(results[name]), _described(array)
             raise RunError(f"output {name!r} is {found}, but its buffer is {given}")
+        for other in out:  # C writes at most one of two that overlap
+            if other != name and np.shares_memory(array, out[other]):
+                raise RunError(f"the buffers of the outputs {other!r} and {name!r} overlap")
     for name, array in left:
         array[...], results[name] = results[name], array
 

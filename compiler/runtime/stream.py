@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
@@ -58,7 +57,7 @@ class Stream(Runner):
         self.inputs, self.outputs, self._manifest = shared.inputs, shared.outputs, shared.manifest
         self._model, self._shared = model, shared  # the model keeps the handles open
         self._plain = all(port.is_one_array for port in self.inputs + self.outputs)
-        self._lock = threading.Lock()
+        self._users: list[object] = []  # a token for each call under way; the first has the stream
         self._memory = np.empty(0, np.uint8)
         self._enlarge(_ALIGNMENT, 0)
         self._first = self._checked(first)
@@ -103,12 +102,15 @@ class Stream(Runner):
         return f"<onnxc stream of {self._manifest['name']}: {self.inputs} -> {self.outputs}>"
 
     def _alone(self, action: Callable[..., Any], *arguments: Any) -> Any:
-        if not self._lock.acquire(False):
-            raise RunError("another thread is using this stream; give each its own")
+        """A lock would stay taken for ever if Ctrl-C came just after it was acquired."""
+        token = object()
         try:
+            self._users.append(token)
+            if self._users[0] is not token:
+                raise RunError("another thread is using this stream; give each its own")
             return action(*arguments)
         finally:
-            self._lock.release()
+            self._users.remove(token)
 
     def _step(self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None) -> dict[str, Any]:
         self._check_whole()
@@ -188,8 +190,8 @@ class Stream(Runner):
         return self._call(binding, parts, None, np.array([action, index], np.int64))
 
     def _restart(self, values: Mapping[str, Array]) -> None:
-        self._ask(_START, 0, [], [])
         try:
+            self._ask(_START, 0, [], [])
             for index, port in enumerate(self._shared.states):
                 if port.name in values:
                     self._ask(_WRITE, index, [port], [], values[port.name])
@@ -205,7 +207,7 @@ class Stream(Runner):
     def _twin(self) -> Stream:
         self._check_whole()
         twin = object.__new__(Stream)
-        vars(twin).update(vars(self), _lock=threading.Lock())
+        vars(twin).update(vars(self), _users=[])
         twin._enlarge(self._fields[_USED], self._fields[_USED])
         return twin
 

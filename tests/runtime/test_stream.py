@@ -1,3 +1,4 @@
+import itertools
 import pickle
 import subprocess
 import sys
@@ -182,6 +183,64 @@ def test_a_second_thread_is_refused(attention):
         done.set()
         thread.join()
     assert stream.state["past_k"].shape == (1, 2, 1, 8)
+
+
+def interrupted(action, moment):
+    """Whether `action` reached that moment: the start of a function, or the end of a call to C.
+    Those are where Python runs a signal's handler."""
+    moments = itertools.count()
+
+    def interrupt(frame, event, _):
+        if event in ("call", "c_return") and next(moments) == moment:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(interrupt)
+        action()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+@pytest.mark.parametrize("method", ["run", "reset"])
+def test_an_interrupt_leaves_the_old_state_or_the_new_or_asks_for_a_reset(slots, method):
+    first = {"a": normal(1, 6, 3), "c": normal(1, 6, 3, seed=1)}
+    stream, feeds, more = slots.start(first), slot_feeds(1, 2), slot_feeds(3, 4)
+    action = {"run": lambda: stream.run(more), "reset": stream.reset}[method]
+    _, old = by_hand(slots.run, SLOTS_STATE, first, feeds)
+    _, ran = by_hand(slots.run, SLOTS_STATE, old, more)
+    allowed = [each["c"].tolist() for each in (old, ran if method == "run" else first)]
+    for moment in itertools.count():
+        stream.reset()
+        stream.run(feeds)
+        if not interrupted(action, moment):
+            break
+        try:
+            assert stream.state["c"].tolist() in allowed
+        except RunError as error:
+            assert "call `reset`" in str(error)
+    assert moment > 5
+
+
+def test_two_outputs_cannot_share_memory(slots):
+    feeds = slot_feeds(1, 2) | {"a": normal(1, 6, 3), "c": normal(1, 6, 3, seed=1)}
+    rows, columns = normal(1, 7, 3), normal(1, 6, 6)
+    for y, other in (
+        (rows[:, 1:],) * 2,
+        (rows[:, 1:], rows[:, :6]),
+        (columns[..., ::2], columns[..., :3]),
+    ):
+        with pytest.raises(RunError, match=r"buffers of the outputs .* overlap"):
+            slots.run(feeds, out={"y": y, "a_next": other})
+    woven = {"y": columns[..., ::2], "a_next": columns[..., 1::2]}
+    assert_same_bits(slots.run(feeds, out=woven), slots.run(feeds))
+
+
+def test_a_stream_has_no_buffer_for_its_state(slots):
+    with pytest.raises(RunError, match="'a_next' is state, which the stream keeps"):
+        slots.start().run(slot_feeds(1, 2), out={"a_next": normal(1, 6, 3)})
 
 
 def test_outputs_go_to_the_callers_arrays(slots):
