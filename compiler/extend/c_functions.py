@@ -28,7 +28,10 @@ _ELEMENTS = {
     )
 }
 _NUMBERS = _ELEMENTS | {"int": dtypes.INT32, "size_t": dtypes.INT64}
-_NO_TYPE = {"const", "static", "inline", "restrict", "__restrict", "__restrict__"}
+_NO_TYPE = {
+    *("const", "static", "extern", "inline", "__inline", "__inline__"),
+    *("restrict", "__restrict", "__restrict__"),
+}
 
 
 class _Parameter(NamedTuple):
@@ -85,8 +88,7 @@ def _place_of(source: str, name: str, caller: Line) -> Line:
 
 
 def _type_name(declaration: str) -> str:
-    plain = re.sub(r"__attribute__\s*\(\(.*\)\)", "", declaration)
-    return " ".join(word for word in re.findall(r"\w+|\S", plain) if word not in _NO_TYPE)
+    return " ".join(word for word in re.findall(r"\w+|\S", declaration) if word not in _NO_TYPE)
 
 
 def _parameter(declaration: str) -> _Parameter:
