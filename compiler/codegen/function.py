@@ -107,7 +107,9 @@ class Function:
         self._names.setdefault(buffer, next(free))
 
     def number(self, e: Expr, role: str) -> str | None:
-        if e.dtype is not INT64 or has(e, "ensure") or (self.has_bands and _is_set_inside(e)):
+        if e.dtype is not INT64 or has(e, "ensure", "foreign"):  # a guard may rule these out
+            return None
+        if self.has_bands and _is_set_inside(e):
             return None
         return self._parameter(e, role, "int64_t", "number")
 

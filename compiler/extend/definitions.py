@@ -38,8 +38,9 @@ def op(domain: str, name: str) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         if not callable(function):
             raise CompileError(f"{line}: a definition must be a function")
-        registry.CUSTOM[read_domain(domain), name] = _Custom(
-            function, since=1, widen=True, fold=True, pure=True, any_type=True, line=line
+        key = read_domain(domain), name
+        registry.CUSTOM[key] = _Custom(
+            function, since=1, widen=True, fold=True, pure=True, any_type=True, key=key, line=line
         )
         return function
 
@@ -63,12 +64,15 @@ def import_plugin(path: Path) -> None:
 
 
 def _told(error: Exception) -> str:
+    if isinstance(error, TypeError) and "__array_ufunc__" in str(error):
+        return values.NOT_NUMPY
     is_own = isinstance(error, DefinitionError | Error)
     return str(error) if is_own else f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
 @dataclass(frozen=True, eq=False)
 class _Custom(Definition):
+    key: tuple[str, str]
     line: Line
     __hash__ = object.__hash__  # a user's callable may have no hash
 
@@ -79,13 +83,14 @@ class _Custom(Definition):
 
     def call(self, arguments: Mapping[str, Any]) -> list[Data | None]:
         try:
-            with traces.tracing(arguments["inputs"]) as results:
+            with traces.tracing(self.key, arguments["inputs"]) as results, values.lifetime():
                 results += self._results(**arguments)
             return list(results)
         except Exception as error:
             # Other ranks, or the other branch of an If, may still fit; a slip in Python never does.
             misfits = DefinitionError | AssertionError | IndexError | ValueError
-            kind = DefinitionError if isinstance(error, misfits) else UnsupportedError
+            is_misfit = isinstance(error, misfits) and not isinstance(error, UnsupportedError)
+            kind = DefinitionError if is_misfit else UnsupportedError
             raise kind(f"{failing_line(error, self.line)}: {_told(error)}") from None
 
     def _results(

@@ -58,7 +58,7 @@ def where(condition: Operand, if_true: Operand, if_false: Operand) -> Tensor:
 
 
 def _chosen(test: Expr, a: Expr, b: Expr) -> Expr:
-    if has(a, "ensure") or has(b, "ensure"):
+    if any(has(arm, "ensure", "foreign") for arm in (a, b)):
         return ir.guard(test, _given(test, True, a), _given(test, False, b))
     return ir.select(test, a, b)
 

@@ -36,14 +36,14 @@ class Trace:
 
     @contextlib.contextmanager
     def blaming(self) -> Iterator[None]:
-        """Puts the node before a message of the C compiler that speaks of the node's C."""
+        """Puts the node in the place of the C compiler's command, if the node's C is at fault."""
         try:
             yield
         except CompileError as error:
-            for file, line in re.findall(r"(?m)^(.+?):(\d+):.*error", str(error)):
+            for told in re.finditer(r"(?m)^(.+?):(\d+):.*error", str(error)):
                 for function, node in self.callers.items():
-                    if file == function.origin and int(line) in function.lines:
-                        raise CompileError(f"{node}: {error}") from None
+                    if told[1] == function.origin and int(told[2]) in function.lines:
+                        raise CompileError(f"{node}: {str(error)[told.start() :]}") from None
             raise
 
 
@@ -77,7 +77,7 @@ def _may_use_custom(source: Source) -> bool:
 
 
 @contextlib.contextmanager
-def tracing(inputs: Sequence[Data | None]) -> Iterator[list[Tensor]]:
+def tracing(operator: object, inputs: Sequence[Data | None]) -> Iterator[list[Tensor]]:
     """Around a definition, which puts its results into the list."""
     checks, results = here().scope.home.checks, list[Tensor]()
     count, trace = len(checks), _TRACE.get()
@@ -85,11 +85,11 @@ def tracing(inputs: Sequence[Data | None]) -> Iterator[list[Tensor]]:
         yield results
     except Exception as error:  # which may become the message of a branch that cannot run
         if trace:
-            trace.digests.append(repr(error))
+            trace.digests.append(repr((operator, error)))
         raise
     if trace:
         new = [(check.condition, check.message, check.numbers) for check in checks[count:]]
-        trace.digests.append(_Digest(inputs, trace).of([results, new]))
+        trace.digests.append(_Digest(inputs, trace).of([operator, results, new]))
 
 
 class _Digest:

@@ -6,15 +6,17 @@ hides whatever is not promised.
 
 from __future__ import annotations
 
+import contextlib
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from onnxc import ir
-from onnxc.errors import DefinitionError
+from onnxc.errors import DefinitionError, UnsupportedError
 from onnxc.extend.places import calling_line
 from onnxc.ir import Dim, Expr, dtypes
 from onnxc.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
@@ -24,13 +26,41 @@ from onnxc.ops.math.elementwise import floored_remainder, power
 
 _DEEPEST_ELEMENT = 100  # operations; later stages recurse
 _NUMBERS = {bool: BOOL, int: INT64, float: FLOAT64}
+_CALL: ContextVar[object] = ContextVar("call", default=None)  # of the definition that is running
+NOT_NUMPY = (
+    "NumPy cannot use a tensor, which has no values yet; use the functions of extend."
+    " To index an array, make it a tensor first: extend.where(True, array, 0)"
+)
 
 Operand: TypeAlias = "Tensor | bool | int | float | np.generic | np.ndarray[Any, Any]"
 Inner: TypeAlias = ir.Tensor | Expr  # an expression stands for whatever has no axes
 
 
+@contextlib.contextmanager
+def lifetime() -> Iterator[None]:
+    """Of the tensors that are made inside. A later call belongs to another node, or model."""
+    token = _CALL.set(object())
+    try:
+        yield
+    finally:
+        _CALL.reset(token)
+
+
+def _add(a: Expr, b: Expr) -> Expr:
+    return a | b if a.dtype is BOOL else a + b
+
+
+def _multiply(a: Expr, b: Expr) -> Expr:
+    return a & b if a.dtype is BOOL else a * b
+
+
 def _floor_divide(a: Expr, b: Expr) -> Expr:
-    return ir.apply("rint", (a - floored_remainder(a, b)) / b) if a.dtype.is_float else a // b
+    if not a.dtype.is_float:
+        return a // b
+    rest = ir.apply("fmod", a, b)
+    truncated = ir.apply("rint", (a - rest) / b)
+    is_above = ~ir.equal(rest, 0) & ((rest < 0) ^ (b < 0))
+    return ir.select(ir.equal(b, 0), a / b, ir.select(is_above, truncated - 1, truncated))
 
 
 def _method(function: Callable[[Expr, Expr], Expr], real: bool = False) -> Any:
@@ -44,11 +74,20 @@ def _methods(function: Callable[[Expr, Expr], Expr], real: bool = False) -> tupl
 class Tensor:
     """A value that a run will compute. An element, an index and an open size have no axes."""
 
-    __slots__ = ("_inner",)
+    __slots__ = ("_call", "_held")
     __array_ufunc__ = None  # NumPy's arrays defer to the operators below
 
     def __init__(self, inner: Inner) -> None:
-        self._inner = inner[()] if isinstance(inner, ir.Tensor) and not inner.rank else inner
+        self._held = inner[()] if isinstance(inner, ir.Tensor) and not inner.rank else inner
+        self._call = _CALL.get()
+
+    @property
+    def _inner(self) -> Inner:
+        if self._call not in (None, _CALL.get()):
+            raise UnsupportedError(
+                f"{self} was kept from an earlier call of a definition; keep only NumPy's arrays"
+            )
+        return self._held
 
     @property
     def shape(self) -> tuple[int | Tensor, ...]:
@@ -77,7 +116,7 @@ class Tensor:
         return Tensor(self._inner[list(map(_checked_index, given, self._inner.shape))])
 
     def __repr__(self) -> str:
-        return str(self._inner) if self.ndim else f"{self._inner.dtype}[]"
+        return f"{self._held.dtype}[]" if isinstance(self._held, Expr) else str(self._held)
 
     def _known(self) -> Any:
         e = ir.item(whole(self)) if isinstance(self._inner, Expr) and not self._inner.vars else None
@@ -96,6 +135,11 @@ class Tensor:
 
     def __float__(self) -> float:
         return float(self._known())
+
+    def __array__(self, *_: object, **__: object) -> np.ndarray[Any, Any]:
+        with contextlib.suppress(DefinitionError):
+            return np.array(self._known(), self.dtype)
+        raise DefinitionError(NOT_NUMPY)
 
     def __neg__(self) -> Tensor:
         return computed(operator.neg, self)
@@ -117,9 +161,9 @@ class Tensor:
         return as_tensor(other) @ self
 
     __iter__ = None
-    __add__, __radd__ = _methods(operator.add)
+    __add__, __radd__ = _methods(_add)
     __sub__, __rsub__ = _methods(operator.sub)
-    __mul__, __rmul__ = _methods(operator.mul)
+    __mul__, __rmul__ = _methods(_multiply)
     __truediv__, __rtruediv__ = _methods(operator.truediv, real=True)
     __floordiv__, __rfloordiv__ = _methods(_floor_divide)
     __mod__, __rmod__ = _methods(floored_remainder)
@@ -195,7 +239,8 @@ def sizes(shape: Any) -> list[Dim]:
     given = [integer(n, "a size") for n in shape]
     if any(n.vars for n in given):
         raise DefinitionError("a size cannot depend on an index of extend.tensor")
-    return [ir.dimension(n) for n in given]
+    placed = f"{calling_line().short}: a size"  # a failure while compiling gets its line anyway
+    return [ir.dimension(n, "a size" if n.is_const else placed) for n in given]
 
 
 def _checked_index(index: Any, size: Dim) -> Expr:

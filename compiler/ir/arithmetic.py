@@ -193,8 +193,9 @@ def select(condition: Scalar, if_true: Scalar, if_false: Scalar) -> Expr:
 
 
 def guard(condition: Scalar, if_true: Scalar, if_false: Scalar) -> Expr:
-    """Only the chosen value is computed, so the other may load out of bounds."""
-    lazy = any(isinstance(e, Expr) and e.tensors for e in (if_true, if_false))
+    """Only the chosen value is computed, so the other may load out of bounds, or fail."""
+    arms = (e for e in (if_true, if_false) if isinstance(e, Expr))
+    lazy = any(e.tensors or has(e, "ensure", "foreign") for e in arms)
     return _choose("guard" if lazy else "select", condition, if_true, if_false)
 
 

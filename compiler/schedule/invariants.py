@@ -34,6 +34,7 @@ def _needs_no_check(t: Map) -> bool:
     if t.body.symbols or any(each.static_shape is None for each in (t, *t.body.tensors)):
         return False
     return not any(
-        e.op in ("ensure", "reduce", "fold") or (e.op == "load" and any(i.tensors for i in e.args))
+        e.op in ("ensure", "foreign", "reduce", "fold")
+        or (e.op == "load" and any(i.tensors for i in e.args))
         for e in walk(t.body)
     )

@@ -39,7 +39,10 @@ def verify(path: Path, options: Options, data: Path | None = None) -> Report:
         if stored and (missing := [name for name in got if name not in stored]):
             raise Error(f"'{data}' has no output {listing(list(map(repr, missing)))}")
         oracle = None if stored else Oracle(path, Path(folder))
-        want = oracle.run(inputs) if oracle else stored
+        try:
+            want = oracle.run(inputs) if oracle else stored
+        except Error as error:
+            raise Error(f"{error}\nTo compare with stored outputs, give --data.") from None
         differences = {name: compare(got[name], want[name]) for name in got}
         statuses = {name: "match" if d.agrees else "mismatch" for name, d in differences.items()}
         statuses |= dict.fromkeys(_random_outputs(model, inputs, got), "random")

@@ -63,6 +63,71 @@ def test_functions_of_elements_and_of_tensors():
         model(np.float32([-10]), np.float32(9))
 
 
+LIBRARY = """
+/*
+#include "old.h"
+*/
+#ifdef __cplusplus
+extern "C" {
+#endif
+#define LOCAL static inline
+#define EXPORT __attribute__((unused))
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+_Static_assert(sizeof(float) == 4, "a, b");
+enum { ONE = (1 + 1) / 2, SCALE = %d };
+struct pair { float first, second; };
+typedef float (*step)(float, int);
+ALIGNED(16) const float none[2] = {0, 0}, offset = SCALE;
+extern const struct pair both;
+extern float f(float x);
+float unused(float x);
+LOCAL float scaled(float x, int by) { return x * by; };
+float (*const steps[])(float, int) = {scaled};
+const struct pair both = {ONE, 2};
+EXPORT extern float f(float x) {
+    const step first = steps[0];
+    return first(x, SCALE) * both.first + offset + none[1];
+}
+#ifdef __cplusplus
+}
+#endif
+"""
+
+
+def test_two_sources_may_give_the_same_names_to_anything():
+    twice, thrice = (extend.c_function("f", LIBRARY % scale) for scale in (2, 3))
+    extend.op("my", "Op")(lambda x: thrice(twice(x)))
+    assert build(ONE_NODE)(np.float32([1, 2])).tolist() == [15, 21]
+
+
+def test_a_function_is_called_only_where_it_is_chosen():
+    source = "#include <stdlib.h>\nint64_t f(int64_t k) { if (k <= 0) exit(3); return 10 * k; }"
+    f = extend.c_function("f", source)
+
+    @extend.op("my", "Op")
+    def chosen(x):
+        (n,) = x.shape
+        return extend.tensor(
+            (n,),
+            lambda i: (
+                extend.where(x[i] >= 1, f(x[i].astype(int)), 0)
+                + extend.where(i > 0, f(i), 0)
+                + extend.where(n > 3, f(n - 3), 0)
+            ),
+        )
+
+    assert build(ONE_NODE)(np.float32([2, 0, -1])).tolist() == [20, 10, 20]
+
+    extend.op("my", "Op")(f)
+    text = """g (int64[2] x, int64 trips) => (y) {
+        y = Loop (trips, "", x) <body = b (int64 k, bool go, int64[2] s) => (go, t) {
+            same = my.Op(x)
+            t = Add(s, same)
+        }>
+    }"""
+    assert build(support.parse(text))(np.int64([0, 1]), np.array(0)).tolist() == [0, 1]
+
+
 def test_the_cache_follows_the_source(tmp_path):
     for factor in 2, 3:
         (tmp_path / "f.c").write_text(f"float f(float x) {{ return {factor} * x; }}")
@@ -76,7 +141,7 @@ def test_a_mistake_in_the_c_names_the_node_and_the_line():
         return undeclared(x);
     }"""
     extend.op("my", "Op")(extend.c_function("f", source))
-    with pytest.raises(onnxc.CompileError, match=f"(?s)^Op node 'mine'.*functions.py:{line}:"):
+    with pytest.raises(onnxc.CompileError, match=f"^Op node 'mine': test_c_functions.py:{line}:"):
         onnxc.compile(ONE_NODE)
 
 
@@ -88,6 +153,11 @@ def test_a_mistake_in_the_c_names_the_node_and_the_line():
         ("void f(float x) {}", "must return one of"),
         ("float f(const float *x) { return *x; }", "must write through one"),
         ('#include "mine.h"\nfloat f(float x) { return x; }', 'includes "mine.h"'),
+        ("float f(float x) { return x;", "braces do not pair up"),
+        ("f.c", "give a file as a pathlib.Path"),
+        ("float g(float); float f(float x) { return g(x); }", "declares 'g'"),
+        ("extern float g; float f(float x) { return g; }", "declares 'g'"),
+        ("#if A\nvoid f(float *y) {}\n#else\nvoid f(double *y) {}\n#endif", "several times"),
         (Path("absent.c"), "absent.c"),
     ],
 )
@@ -98,6 +168,11 @@ def test_c_that_cannot_be_called_is_refused(source, told):
 
 def stored(name):
     return onnx.numpy_helper.to_array(onnx.load_tensor(EXAMPLE / f"data/{name}.pb"))
+
+
+def test_verify_asks_for_stored_outputs():
+    outcome = command("verify", EXAMPLE / "model.onnx", *PLUGIN)
+    assert outcome.status == 1 and "give --data" in outcome.err
 
 
 def test_the_example_as_a_bundle(tmp_path):

@@ -10,6 +10,7 @@ from support import assert_same, build, generate, methods, normal
 
 import onnxc
 from onnxc import extend
+from onnxc.ops import registry
 from onnxc.toolchain import cache
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no opset import")
@@ -32,13 +33,16 @@ def formulas(e, x, w, k):
         e.max(x, axis=1) + e.prod(x, axis=(1,)),
         e.sum(x > 0, axis=0),
         (k // -2 + k % 3) << 2 | 1,
+        (x > 0) * (x < 1) + (x < -1),
+        x // np.inf + e.minimum(e.maximum(x // 0, -9), 9),
         x @ w + np.float32([1, 2, 3]),
     )
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero")
 def test_formulas_agree_with_numpy_on_open_and_empty_sizes():
     extend.op("my", "Op")(lambda *inputs: formulas(extend, *inputs))
-    model = build(model_of(["float[n,m] x", "float[m,3] w", "int32[m] k"], 8))
+    model = build(model_of(["float[n,m] x", "float[m,3] w", "int32[m] k"], 10))
     for n, m in (3, 37), (1, 1), (0, 5):
         inputs = normal(n, m), normal(m, 3), np.arange(m, dtype=np.int32) - 2
         for got, want in zip(model(*inputs), formulas(np, *inputs), strict=True):
@@ -67,6 +71,35 @@ def test_indices_are_checked_unless_where_rules_them_out():
             model(x, np.int64([5, wrong]))
     with pytest.raises(onnxc.RunError, match=place + "it needs {two} values, 100%"):
         model(x[:1], np.int64([0]))
+
+
+def test_where_guards_an_index_into_an_array_or_a_tensor_that_is_not_stored():
+    @extend.op("my", "Op")
+    def swapped(x, *, table):
+        (n,), table = x.shape, extend.where(True, table, 0)
+        ramp = extend.tensor((n,), lambda i: i * 1.0)
+        return (
+            extend.tensor((n,), lambda i: extend.where(i ^ 1 < n, ramp[i ^ 1], -1)),
+            extend.tensor((n - 1,), lambda i: extend.where(i < 2, table[i], 0)),
+        )
+
+    model = build(model_of(["float[n] x"], 2, "<table=int32[2] {7, 8}>"))
+    assert [y.tolist() for y in model(normal(5))] == [[1, 0, 3, 2, -1], [7, 8, 0, 0]]
+    with pytest.raises(onnxc.RunError, match=r"test_definitions.py:\d+: a size is -1"):
+        model(normal(0))
+
+
+def test_skipped_inputs_and_outputs_in_a_branch_and_a_loop():
+    extend.op("my", "Op")(lambda x, gain=2, *more: (x, x * (gain or 3) + sum(more)))
+    text = """g (float[n] x, bool c, int64 trips) => (y, z) {
+        y = If (c) <then_branch = a () => (p) { "", p = my.Op(x, "", x, x) },
+                    else_branch = b () => (q) { q = Neg(x) }>
+        z = Loop (trips, "", x) <body = b (int64 k, bool go, float[n] s) => (go, t) {
+            "", t = my.Op(s, "")
+        }>
+    }"""
+    y, z = build(support.parse(text))(x := normal(5), np.array(True), np.array(3))
+    assert_same([y, z], [5 * x, 8 * x])
 
 
 def test_padding_costs_no_check():
@@ -107,6 +140,8 @@ MISTAKES = {
     "300 does not fit in uint8": lambda x: x.astype(np.uint8) + 300,
     "the axis 2 is outside": lambda x: extend.sum(x, axis=2),
     "limit of 100 operations": lambda x: x * sum(x[0, 0] * k for k in range(200)),
+    "NumPy cannot use a tensor": lambda x: np.exp(x),
+    "To index an array": lambda x: extend.tensor((2,), lambda i: np.ones(2)[i]),
     "three is wrong": lambda x: extend.require(x.shape[1] == 4, "three is wrong"),
 }
 
@@ -133,6 +168,31 @@ def test_a_definition_that_does_not_fit_its_node_is_refused(function, told):
     extend.op("my", "Op")(function)
     with pytest.raises(onnxc.CompileError, match=f"Op node 'mine': {__file__}:.*{told}"):
         generate(model_of(["float[3] x"], attributes="<gain=2.0>"))
+
+
+def test_a_definition_that_does_not_fit_is_refused_in_a_branch_too():
+    extend.op("my", "Op")(lambda x, y: x)
+    text = """g (float[n] x, bool c) => (y) {
+        y = If (c) <then_branch = a () => (p) { p = my.Op(x) },
+                    else_branch = b () => (q) { q = Neg(x) }>
+    }"""
+    with pytest.raises(onnxc.CompileError, match="missing a required argument: 'y'"):
+        generate(support.parse(text))
+
+
+def test_a_tensor_that_is_kept_for_another_node_is_refused():
+    kept = {}
+    extend.op("my", "Op")(lambda x: x + kept.setdefault("double", 2 * x))
+    with pytest.raises(onnxc.CompileError, match=f"{__file__}:.*kept from an earlier call"):
+        generate(support.parse("g (float[n] x) => (y) { t = my.Op(x) y = my.Op(t) }"))
+
+
+def test_the_cache_tells_which_operator_is_replaced():
+    model = support.parse("g (float[1] x) => (a, b) { a = Neg(x) b = Sign(x) }")
+    for name, want in ("Neg", [[3], [1]]), ("Sign", [[-3], [3]]):
+        registry.CUSTOM.clear()
+        extend.op("", name)(lambda x: x)
+        assert [y.tolist() for y in onnxc.compile(model)(np.float32([3]))] == want
 
 
 def test_the_cache_follows_whatever_a_definition_reads(monkeypatch):
