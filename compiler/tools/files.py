@@ -18,6 +18,7 @@ from onnxc.errors import Error
 from onnxc.runtime.ports import OBJECT, Array, Part, Port
 
 Values = dict[str, Any]
+_SUFFIXES = ".npy", ".npz", ".pb"
 
 
 def read_inputs(arguments: Sequence[str], ports: Sequence[Port]) -> Values:
@@ -49,6 +50,10 @@ def read_value(name: str, text: str) -> Any:
     for number in (int, float):
         with suppress(ValueError):
             return number(text)
+    if Path(text).suffix.lower() not in _SUFFIXES:
+        raise Error(
+            f"the value of {name!r} must be one number, or an .npy, .npz or .pb file: got {text!r}"
+        )
     return _read_one(Path(text).expanduser(), Port(name, "tensor", False, [Part(OBJECT, ())]))
 
 
@@ -172,7 +177,7 @@ def _read_one(path: Path, port: Port) -> Any:
 
 
 def _format(path: Path) -> str:
-    if path.suffix.lower() not in (".npy", ".npz", ".pb"):
+    if path.suffix.lower() not in _SUFFIXES:
         raise Error("it is not named .npy, .npz or .pb")
     return path.suffix.lower()
 

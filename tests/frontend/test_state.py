@@ -71,6 +71,7 @@ def test_the_command_line_takes_numbers_files_and_pairs(tmp_path):
     assert [port["name"] for port in report["inputs"]] == ["h", "text"]
     assert list(report["state"]) == ["h"]
     assert "cannot read 'absent.npy'" in command("inspect", path, "--value=x=absent.npy").err
+    assert "'gain' must be one number" in command("inspect", path, "--value=gain=1,2").err
     assert "both '1' and '2'" in command("inspect", path, "--value=rate=1", "--value=rate=2").err
     assert command("compile", path, "--state", "h").status == 2
 
