@@ -202,8 +202,9 @@ def name_of(folder: Path) -> str:
 
 def check_runnable(target: Target) -> None:
     if target.machine not in (None, host_machine()):
+        way = "--emit web or --emit c" if target.machine == "wasm32" else "--emit c"
         raise CompileError(
-            f"a Python module for {target.name} cannot be built on {host_machine()}; use --emit c"
+            f"a Python module for {target.name} cannot be built on {host_machine()}; use {way}"
         )
     if reason := unsupported_python():
         raise CompileError(f"{reason}, or --emit c")

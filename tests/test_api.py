@@ -64,7 +64,7 @@ def test_a_cached_model_warns_as_a_fresh_one_does():
     ("environment", "options", "message"),
     [
         ({}, {"target": "z80"}, "z80.*native, generic, x86-64"),
-        ({"ONNXC_TARGET": "wasm32"}, {}, "--emit c"),
+        ({"ONNXC_TARGET": "wasm32"}, {}, "--emit web or --emit c"),
         ({}, {"dims": {"n": (5, 1)}}, "'n' needs a size"),
         ({}, {"dims": {"n": 1.5}}, "'n' needs a size"),
         ({}, {"shapes": {"x": "1x3"}}, "tuple of sizes"),

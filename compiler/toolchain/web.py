@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from onnxc import progress
@@ -19,7 +20,7 @@ from onnxc.toolchain.wasm import WasmCompiler
 from onnxc.units import Target
 from onnxc.units.simd128 import RELAXED_FLAGS
 
-MOST_WEIGHTS_BYTES = 2000 << 20  # one allocation of WASI's C library stays below 2 GiB
+MOST_WEIGHTS_BYTES = 2000 << 20  # the addresses of static data stay below 2 GiB
 _ARRAYS = {  # by the C type of an element
     "float": "Float32Array",
     "double": "Float64Array",
@@ -33,6 +34,7 @@ _ARRAYS = {  # by the C type of an element
     "uint64_t": "BigUint64Array",
     "onnxc_string": "Array",
 }
+_ALSO_TAKEN = {"float16": "Float16Array", "uint8": "Uint8ClampedArray"}
 
 
 def make_web_package(
@@ -60,10 +62,11 @@ def make_web_package(
         "facts": facts,
         "has_relaxed_simd": compiler.has_relaxed_simd,
         "arrays": {dtype.name: _ARRAYS[dtype.c_storage] for dtype in dtypes},
+        "also_taken": _ALSO_TAKEN,
         "highest": {dtype.name: 2**dtype.bits - 1 for dtype in dtypes if dtype.bits < 8},
-        "inputs": [_declared(port) for port in signature.inputs],
-        "outputs": [_declared(port) for port in signature.outputs],
-        "states": [_declared(port) for port in signature.inputs if port.name in signature.state],
+        "inputs": _declared(signature.inputs, is_given=True),
+        "outputs": _declared(signature.outputs),
+        "states": _declared(port for port in signature.inputs if port.name in signature.state),
     }
     progress.begin("compiling C")
     sources = _library_sources(name, bundle)
@@ -98,19 +101,28 @@ def _package_json(name: str, files: list[str]) -> str:
     return json.dumps(package, indent=2) + "\n"
 
 
-def _declared(port: Port) -> dict[str, Any]:
-    """What TypeScript is told of an input or output."""
-    return {"port": port, "given": _type(port, "Tensor"), "returned": _type(port, "Result")}
+def _declared(ports: Iterable[Port], is_given: bool = False) -> dict[str, dict[str, Any]]:
+    """What TypeScript is told. By name, since a graph may list an output twice."""
+    return {
+        port.name: {
+            "comment": port.type[:200],
+            "may_be_absent": is_given and not port.required,
+            "type": _type(port, is_given),
+        }
+        for port in ports
+    }
 
 
-def _type(port: Port, tensor: str) -> str:
+def _type(port: Port, is_given: bool) -> str:
     dtypes = [from_numpy(part.dtype) for part in port.parts[port.optional :]]
     if port.kind in ("map", "map_sequence"):
         text = f"Map<{', '.join(map(_element, dtypes))}>"
     else:
         name = dtypes[0].name
         data = "string[]" if dtypes[0] is STRING else _ARRAYS[dtypes[0].c_storage]
-        text = f'{tensor}<"{name}", {data}>'
+        if is_given and name in _ALSO_TAKEN:
+            data += f' | ArrayNamed<"{_ALSO_TAKEN[name]}">'
+        text = f'{"Tensor" if is_given else "Result"}<"{name}", {data}>'
     return text + "[]" * port.kind.endswith("sequence") + " | null" * port.optional
 
 

@@ -4,6 +4,7 @@ import importlib.util
 import json
 import shutil
 import subprocess
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -16,7 +17,7 @@ from support import assert_same, normal, parse, reference_oracle, runtime_oracle
 
 ODD_NAME = "a'\"`${b}*/\\\n</script>\u2028"
 LOOKUP = parse(
-    """g (float[n, 3] x, int64[k] at, float gain) => (y, picked, where, squeezed) {
+    """g (float[n, 3] x, int64[k] at, float gain, float[3, 700] w) => (y, picked, where, squeezed) {
         product = MatMul(x, w)  y = Mul(product, gain)
         picked = Gather(y, at)  where = NonZero(x)  squeezed = Squeeze(x) }""",
     w=normal(3, 700),
@@ -24,6 +25,12 @@ LOOKUP = parse(
 FEEDS = {"x": normal(2, 3), "at": np.int64([1, -2])}
 SLOTS_OPTIONS = "--state", "a=a_next", "--state", "c=c_next"
 GAIN = {"gain": np.array(2, np.float32)}
+WATCH_MEMORY = """let memory;
+    const { instantiate } = WebAssembly;
+    WebAssembly.instantiate = async (...all) => {
+        const instance = await instantiate(...all);
+        return (memory = instance.exports.memory), instance;
+    };"""
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +58,7 @@ def test_bad_inputs_are_refused_and_the_model_stays_usable(lookup):
             [{ x }, /missing input 'at'/],
             [{ x, at, z: x }, /unknown input 'z'; expected 'x', 'at'/],
             [{ x, at, gain: x }, /'gain' was compiled as a constant/],
+            [{ x, at, w: x }, /'w' was compiled as a constant; .* --overridable/],
             [[x, at], /expected an object/],
             [{ x: x.data, at }, /input 'x': expected { data, dims }/],
             [{ x: { data: x.data, shape: x.dims }, at }, /dims must be an Array, got Undefined/],
@@ -216,12 +224,7 @@ def test_streams_grow_and_are_copied_reset_and_freed(tmp_path):
 @needs_clang
 def test_a_stream_that_fails_halfway_waits_for_a_reset_and_memory_is_reused(tmp_path):
     good, bad = ({"x": normal(1, 1, 3), "i": np.int64([1]), "j": np.int64([j])} for j in (1, 6))
-    script = """let memory;
-        const { instantiate } = WebAssembly;
-        WebAssembly.instantiate = async (...all) => {
-            const instance = await instantiate(...all);
-            return (memory = instance.exports.memory), instance;
-        };
+    script = """
         const model = await load(), stream = model.start(), first = await stream.run(given.good);
         await refuses(() => stream.run(given.bad), /do not fit a cache of 6/);
         await refuses(() => stream.run(given.good), /start again/);
@@ -235,7 +238,8 @@ def test_a_stream_that_fails_halfway_waits_for_a_reset_and_memory_is_reused(tmp_
             gc(), await new Promise((resolve) => setTimeout(resolve, 5));
         }
         return sizes;"""
-    sizes = run(quick_package(SLOTS, tmp_path, *SLOTS_OPTIONS), script, good=good, bad=bad)
+    net = quick_package(SLOTS, tmp_path, *SLOTS_OPTIONS)
+    sizes = run(net, WATCH_MEMORY + script, good=good, bad=bad)
     assert sizes[-1] - sizes[0] < 2 * 500 * 512, "forgotten streams were not collected"
 
 
@@ -298,8 +302,27 @@ def test_zig_alone_builds_both_modules_and_the_engine_picks_one(tmp_path, monkey
     assert (net / "net.wasm").read_bytes() != (net / "net.relaxed.wasm").read_bytes()
 
 
+@pytest.mark.web
+def test_weights_take_their_size_in_memory_and_none_in_the_code(tmp_path, monkeypatch):
+    table = normal(9 << 18)
+    with monkeypatch.context() as changed:
+        changed.setenv("CC", f"{sys.executable} -m ziglang cc")
+        net = package(parse("g (int64[n] i) => (y) { y = Gather(t, i) }", t=table), tmp_path)
+    script = "return [(await (await load()).run(given)).y, memory.buffer.byteLength];"
+    picked, memory = run(net, WATCH_MEMORY + script, i=np.int64([0, -1]))
+    assert_same(picked, table[[0, -1]])
+    assert memory < table.nbytes + (2 << 20) and (net / "net.wasm").stat().st_size < 1 << 20
+
+
 TYPED = """
 import { load, type Stream } from "./net/net.mjs";
+import * as arrays from "./arrays/net/net.mjs";
+const half = { data: new Float16Array(1), dims: [1] };
+const pixels = { data: new Uint8ClampedArray(1), dims: [1] };
+const copies = await arrays.load({ weights: await caches.match("net.weights") });
+new Blob([(await copies.run({ half, pixels })).y.data]);
+// @ts-expect-error: each takes one other array
+await copies.run({ half: pixels, pixels });
 const model = await load({ onProgress: ({ loaded, total }) => loaded / total });
 const x = { data: new Float32Array(3), dims: [1, 1, 3] };
 const i = { data: new BigInt64Array(1), dims: [1] };
@@ -321,8 +344,10 @@ await stream.run({ x, i, j: i, a: x });
 def test_typescript_knows_the_models_inputs_and_outputs(tmp_path, node_modules):
     quick_package(SLOTS, tmp_path, *SLOTS_OPTIONS)
     quick_package(every_kind(), tmp_path / "kinds")
+    twice = parse("g (float16[1] half, uint8[1] pixels) => (y, y) { y = Identity(half) }")
+    quick_package(twice, tmp_path / "arrays")
     (tmp_path / "use.mts").write_text(TYPED)
-    options = "--strict", "--noEmit", "--module", "nodenext", "--target", "es2022"
+    options = "--strict --exactOptionalPropertyTypes --noEmit --module nodenext".split()
     check = [node_modules / ".bin/tsc", *options, "use.mts", "kinds/net/net.d.mts"]
     done = subprocess.run(check, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stdout + done.stderr
