@@ -347,7 +347,7 @@ def test_typescript_knows_the_models_inputs_and_outputs(tmp_path, node_modules):
     twice = parse("g (float16[1] half, uint8[1] pixels) => (y, y) { y = Identity(half) }")
     quick_package(twice, tmp_path / "arrays")
     (tmp_path / "use.mts").write_text(TYPED)
-    options = "--strict --exactOptionalPropertyTypes --noEmit --module nodenext".split()
+    options = ["--strict", "--exactOptionalPropertyTypes", "--noEmit", "--module", "nodenext"]
     check = [node_modules / ".bin/tsc", *options, "use.mts", "kinds/net/net.d.mts"]
     done = subprocess.run(check, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stdout + done.stderr
