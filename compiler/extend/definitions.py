@@ -58,12 +58,12 @@ def import_plugin(path: Path) -> None:
         raise
     except SyntaxError as error:
         raise CompileError(f"{error.filename or path}:{error.lineno or 1}: {error.msg}") from None
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # an exit of 0 would pass for a finished command
         line = failing_line(error, Line(os.fspath(path), 1))
         raise CompileError(f"{line}: {_told(error)}") from None
 
 
-def _told(error: Exception) -> str:
+def _told(error: BaseException) -> str:
     if isinstance(error, TypeError) and "__array_ufunc__" in str(error):
         return values.NOT_NUMPY
     is_own = isinstance(error, DefinitionError | Error)

@@ -188,7 +188,9 @@ def import_model(model: LoadedModel, options: Options) -> Graph:
         is_optimised = any(name.startswith(_MACHINE_DOMAINS) for name in missing)
         advice = _PLAIN_MODEL if is_optimised else _DEFINE_IT
         heading = "the model uses operators that are not supported:"
-        raise CompileError("\n".join([heading, *lines, advice]))
+        own = ", ".join(registry.qualified(*key) for key in registry.CUSTOM)
+        defined = [f"The custom operators so far are {own}."] if own else []
+        raise CompileError("\n".join([heading, *lines, advice, *defined]))
     graph = _typed_model(with_values(model.graph, options), options)
     with at(scope=graph.scope):
         pair_state(graph, options.state, model.graph.constants)

@@ -217,6 +217,8 @@ def test_the_cache_follows_whatever_a_definition_reads(monkeypatch):
         ("x = 1\ndef f(:\n", "plugin.py:2: invalid syntax"),
         ("import json\n\njson.loads('')", "plugin.py:3: JSONDecodeError"),
         ("from onnxc import extend\nextend.op('Op', 1)", "plugin.py:2: extend.op takes"),
+        ("import sys\nsys.exit(0)", "plugin.py:2: SystemExit"),
+        ("from onnxc import extend\nextend.op('me', 'Op')(abs)", "so far are me.Op."),
         ("", "see docs/custom-operators.md"),
     ],
 )
