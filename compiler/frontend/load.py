@@ -47,6 +47,10 @@ _LOOKALIKES = {
 }
 
 
+class DamagedModelError(CompileError):
+    """The bytes are not those of a model."""
+
+
 def read_proto(source: Source) -> onnx.ModelProto:
     """The model without its external data. A file's suffix may name one of ONNX's text formats."""
     return (
@@ -139,7 +143,7 @@ def _content(source: str | os.PathLike[str] | bytes) -> memoryview:
 
 def _parse(content: memoryview, path: Path | None) -> onnx.ModelProto:
     if not content:
-        raise CompileError(f"{_label(path)} is empty")
+        raise DamagedModelError(f"{_label(path)} is empty")
     proto = onnx.ModelProto()
     try:
         proto.ParseFromString(content)
@@ -153,7 +157,7 @@ def _parse(content: memoryview, path: Path | None) -> onnx.ModelProto:
     form = path and onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower())
     if form and form != "protobuf":
         return _parse_text(content, form, _label(path))
-    raise CompileError(f"{_label(path)} is cut off, damaged or not an ONNX model")
+    raise DamagedModelError(f"{_label(path)} is cut off, damaged or not an ONNX model")
 
 
 def _parse_text(content: memoryview, form: str, label: str) -> onnx.ModelProto:
@@ -200,6 +204,7 @@ def _metadata(proto: onnx.ModelProto) -> ModelMetadata:
         graph_name=lenient(proto.graph.name),
         domain=lenient(proto.domain),
         description=lenient(proto.doc_string),
+        graph_description=lenient(proto.graph.doc_string),
         version=proto.model_version,
         metadata_props={lenient(entry.key): lenient(entry.value) for entry in proto.metadata_props},
     )

@@ -53,6 +53,7 @@ class ModelMetadata:
     graph_name: str
     domain: str
     description: str
+    graph_description: str
     version: int
     metadata_props: dict[str, str]
 

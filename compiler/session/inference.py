@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
-import sys
 import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -13,18 +13,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
-from onnxc.api import make_options
+from onnxc.api import make_options, with_values_and_state
 from onnxc.errors import CompileError, RunError
 from onnxc.frontend.inputs import declared_shape
-from onnxc.frontend.load import load, read_lightly
+from onnxc.frontend.load import load
 from onnxc.frontend.model import ModelGraph
 from onnxc.options import Options
-from onnxc.runtime.module import StopRequest
 from onnxc.session.binding import IOBinding
 from onnxc.session.environment import PROVIDER, logs_warnings
-from onnxc.session.metadata import ModelMetadata, NodeArg, node_args
-from onnxc.session.options import SessionOptions
+from onnxc.session.metadata import ModelMetadata, NodeArg, axis_name, node_args
+from onnxc.session.options import EXACT_PRODUCTS, SessionOptions, readable, stop_request
 from onnxc.session.source import source_of, write_unoptimised
 from onnxc.session.values import OrtValue, unwrapped
 from onnxc.session.variants import Variants
@@ -34,7 +34,7 @@ Provider = str | tuple[str, Mapping[str, Any]]
 
 
 class InferenceSession:
-    """Compiles the model, or takes it from the cache. Takes `onnxc.compile`'s keywords too.
+    """Compiles the model, or takes it from the cache. Takes `onnxc.compile`'s options too.
 
     `sess_options` may be onnxc's or onnxruntime's own. Private attributes that share a name with
     onnxruntime's mean the same, because libraries read them.
@@ -51,12 +51,11 @@ class InferenceSession:
         self._sess_options = sess_options or SessionOptions()
         self._providers, self._provider_options = [PROVIDER], {PROVIDER: dict[str, str]()}
         self.set_providers(providers)
-        settings = _readable(self._sess_options)
+        settings = readable(self._sess_options)
         source = source_of(path_or_bytes, settings)
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
 
-        graph_description = read_lightly(source)[0].graph.doc_string
         loaded = load(source)
         graph, about = loaded.graph, loaded.metadata
         options = _compile_options(graph, settings, kwargs)
@@ -67,13 +66,13 @@ class InferenceSession:
             write_unoptimised(source, Path(settings.optimized_model_filepath))
 
         arguments = node_args(graph, self._variants.first)
-        inputs = [each.name for each in graph.inputs if each.name not in graph.constants]
-        self._inputs_meta = [arguments[name] for name in inputs]
+        self._inputs_meta = [arguments[each.name] for each in _fed_inputs(graph, options)]
         self._outputs_meta = [arguments[each.name] for each in graph.outputs]
         self._overridable_initializers = [
             each for name, each in arguments.items() if name in options.overridable
         ]
         self._output_names = [each.name for each in graph.outputs]
+        self._output_types = {each.name: each.type for each in self._outputs_meta}
         self._model_meta = ModelMetadata(
             about.producer,
             about.graph_name,
@@ -81,7 +80,7 @@ class InferenceSession:
             about.description,
             about.version,
             about.metadata_props,
-            graph_description,
+            about.graph_description,
         )
 
     def run(
@@ -91,12 +90,14 @@ class InferenceSession:
         run_options: Any = None,
     ) -> list[Any]:
         """Gives the named outputs, or all of them. A feed of None counts as not given."""
-        stop = None if run_options is None else _stop_request(run_options)
+        stop = None if run_options is None else stop_request(run_options)
         results = self._variants.run(_feeds(input_feed), stop, None)
         try:
             return [results[name] for name in output_names or self._output_names]
         except KeyError as error:
-            raise RunError(f"unknown output {error}; the model gives {list(results)}") from None
+            if isinstance(output_names, str):
+                raise RunError(f"expected a list of output names, got {output_names!r}") from None
+            raise self._unknown_output(error.args[0]) from None
 
     def run_async(
         self,
@@ -127,15 +128,17 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: Any = None,
     ) -> list[OrtValue]:
-        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+        names = output_names or self._output_names
+        results = self.run(names, input_dict_ort_values, run_options)
+        return [OrtValue(each, self._output_types[name]) for name, each in zip(names, results)]
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
-        if iobinding._session is not self:
-            raise RunError("this IOBinding belongs to another session")
-        stop = None if run_options is None else _stop_request(run_options)
+        if getattr(iobinding, "_session", None) is not self:
+            raise RunError("expected an IOBinding of this session")
+        stop = None if run_options is None else stop_request(run_options)
         iobinding._run(lambda feeds, out: self._variants.run(_feeds(feeds), stop, out))
 
     def get_inputs(self) -> list[NodeArg]:
@@ -166,7 +169,9 @@ class InferenceSession:
     ) -> None:
         """As in onnxruntime, a provider that is not available gets a warning."""
         for provider in [providers] if isinstance(providers, str) else providers or ():
-            if (name := provider if isinstance(provider, str) else provider[0]) != PROVIDER:
+            if (
+                name := provider[0] if isinstance(provider, tuple | list) else provider
+            ) != PROVIDER:
                 warnings.warn(f"onnxc runs on the CPU; {name} is not available", stacklevel=3)
 
     def disable_fallback(self) -> None:
@@ -178,6 +183,9 @@ class InferenceSession:
         if self._sess_options.enable_profiling:
             refuse("a session's profile, unlike `onnxc bench --profile`,")
         return ""
+
+    def _unknown_output(self, name: str) -> RunError:
+        return RunError(f"unknown output {name!r}; the model gives {self._output_names}")
 
     create_ortvalue_from_shape_and_type = staticmethod(OrtValue.ortvalue_from_shape_and_type)
     get_input_epdevices = absent("get_input_epdevices")
@@ -192,24 +200,9 @@ class InferenceSession:
     set_tuning_results = absent("set_tuning_results")
 
 
-def _stop_request(run_options: Any) -> StopRequest | None:
-    if run_options.terminate:
-        raise RunError("the run options have `terminate` set")
-    return getattr(run_options, "_stop", None)  # onnxruntime's own have none
-
-
-def _readable(options: Any) -> SessionOptions:
-    """onnxruntime's own options hide the dimensions and initializers that were added to them."""
-    if isinstance(options, SessionOptions):
-        return options
-    if getattr(sys.modules.get("onnxruntime"), "SessionOptions", None) is SessionOptions:
-        raise CompileError(
-            "these are onnxruntime's own session options, which cannot be read in full;"
-            " call onnxc.replace_onnxruntime() before they are imported or made"
-        )
-    return SessionOptions(
-        options.intra_op_num_threads, log_severity_level=options.log_severity_level
-    )
+def _fed_inputs(graph: ModelGraph, options: Options) -> list[onnx.ValueInfoProto]:
+    fixed = graph.constants.keys() | options.values.keys()
+    return [each for each in graph.inputs if each.name not in fixed]
 
 
 def _compile_options(
@@ -219,25 +212,25 @@ def _compile_options(
         keywords.get("dims") or {},
         keywords.get("shapes") or {},
         keywords.get("overridable", ()),
-        keywords.get("strict_math", settings._entries.get("mlas.qnbit.force_fp32") == "1"),
+        keywords.get("strict_math", settings._entries.get(EXACT_PRODUCTS) == "1"),
         keywords.get("precision"),
     )
+    asked = with_values_and_state(asked, keywords.get("values") or {}, {})
     shapes, named = dict(asked.shapes), set[object]()
-    for each in (each for each in graph.inputs if each.name not in graph.constants):
+    for each in _fed_inputs(graph, asked):
         tensor = each.type.tensor_type
         declared = declared_shape(tensor, settings._dims) or ()
         sizes = [settings._denotations.get(axis.denotation.lower()) for axis in tensor.shape.dim]
         if each.name not in shapes and any(size is not None for size in sizes):
             shapes[each.name] = tuple(
-                _overridden(dim, size, f"{each.name}[{axis}]")
+                _overridden(dim, size, axis_name(each.name, axis))
                 for axis, (dim, size) in enumerate(zip(declared, sizes))
             )
         named.update(shapes.get(each.name, declared))
     # onnxruntime passes over an override for a dimension that the model lacks.
     dims = {name: size for name, size in settings._dims.items() if name in named}
-    return make_options(
-        {**dims, **asked.dims}, shapes, asked.overridable, asked.strict_math, asked.precision
-    )
+    checked = make_options({**dims, **asked.dims}, shapes, (), False)
+    return dataclasses.replace(asked, dims=checked.dims, shapes=checked.shapes)
 
 
 def _overridden(dim: int | str | None, size: int | None, place: str) -> int | str:

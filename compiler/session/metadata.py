@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import onnx
@@ -10,25 +10,38 @@ import onnx
 from onnxc.frontend.model import ModelGraph
 from onnxc.runtime.module import Model
 from onnxc.runtime.ports import Port
-from onnxc.session.values import element_name
+from onnxc.session.values import element_name, tensor_type
+
+
+class _Facts:
+    """Callers edit a shape to make an input's, and onnxruntime gives them a new list each time."""
+
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        return value.copy() if name in ("shape", "custom_metadata_map") else value
 
 
 @dataclass(frozen=True)
-class NodeArg:
+class NodeArg(_Facts):
     name: str
     type: str  # such as "tensor(float)"
-    shape: list[int | str | None]
+    shape: list[int | str | None] = field(hash=False)
 
 
 @dataclass(frozen=True)
-class ModelMetadata:
+class ModelMetadata(_Facts):
     producer_name: str
     graph_name: str
     domain: str
     description: str
     version: int
-    custom_metadata_map: dict[str, str]
+    custom_metadata_map: dict[str, str] = field(hash=False)
     graph_description: str = ""
+
+
+def axis_name(tensor: str, axis: int) -> str:
+    """For a dimension that needs a name of its own. Callers are not shown it."""
+    return f"{tensor}[{axis}]"
 
 
 def node_args(graph: ModelGraph, model: Model | None) -> dict[str, NodeArg]:
@@ -37,7 +50,8 @@ def node_args(graph: ModelGraph, model: Model | None) -> dict[str, NodeArg]:
     if model is None:
         return {name: _declared_arg(name, kind) for name, kind in declared.items()}
     ports = (*model.outputs, *model.inputs)
-    return {port.name: _compiled_arg(port, declared.get(port.name)) for port in ports}
+    made_up = {axis_name(p.name, axis) for p in model.inputs for axis in range(len(p.shape or ()))}
+    return {port.name: _compiled_arg(port, declared.get(port.name), made_up) for port in ports}
 
 
 def _declared_arg(name: str, kind: onnx.TypeProto) -> NodeArg:
@@ -57,12 +71,12 @@ def _declared_type(kind: onnx.TypeProto) -> str:
         case "map_type":
             key = element_name(kind.map_type.key_type)
             return f"map({key},{_declared_type(kind.map_type.value_type)})"
-    return f"tensor({element_name(kind.tensor_type.elem_type)})"
+    return tensor_type(kind.tensor_type.elem_type)
 
 
-def _compiled_arg(port: Port, declared: onnx.TypeProto | None) -> NodeArg:
+def _compiled_arg(port: Port, declared: onnx.TypeProto | None, made_up: set[str]) -> NodeArg:
     """Sizes that the compiler knows come first, and then the names that the model declares."""
-    shape = list(port.shape or ())
+    shape = [None if dim in made_up else dim for dim in port.shape or ()]
     dims = declared.tensor_type.shape.dim if declared else []
     if port.kind == "any_rank":
         shape = [None] * len(dims)
@@ -73,12 +87,9 @@ def _compiled_arg(port: Port, declared: onnx.TypeProto | None) -> NodeArg:
 
 
 def _compiled_type(port: Port) -> str:
-    def element(dtype: Any) -> str:
-        return element_name(onnx.helper.np_dtype_to_tensor_dtype(dtype))
-
-    text = f"tensor({element(port.dtype)})"
+    text = tensor_type(port.dtype)
     if port.kind.startswith("map"):
-        text = f"map({element(port.parts[-2][0])},{text})"
+        text = f"map({element_name(port.parts[-2][0])},{text})"
     if port.kind.endswith("sequence"):
         text = f"seq({text})"
     return f"optional({text})" if port.optional else text

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import enum
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
-from onnxc.errors import Error
+from onnxc.errors import CompileError, Error, RunError
 from onnxc.runtime.module import StopRequest
 from onnxc.runtime.ports import Array
 from onnxc.session.environment import PROVIDER
 from onnxc.session.values import tensor_of
 from onnxc.unsupported import absent, refuse
+
+# The config entries that bear on a result. The others tune onnxruntime, or let it be less exact.
+DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+EXACT_PRODUCTS = "mlas.qnbit.force_fp32"
+_CACHE_LAYOUT = "session.gqa_value_layout"
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -61,6 +69,8 @@ class SessionOptions:
     _external_initializers: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
     _providers: dict[str, Mapping[str, str]] = field(default_factory=dict, init=False, repr=False)
 
+    __hash__ = object.__hash__  # as onnxruntime's, which callers use as the keys of caches
+
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         self._dims[name] = size
 
@@ -79,7 +89,7 @@ class SessionOptions:
         self._external_initializers |= dict(zip(names, map(tensor_of, values)))
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        if key == "session.gqa_value_layout" and value != "BNSH":  # which transposes a cache
+        if key == _CACHE_LAYOUT and value != "BNSH":
             refuse(f"{key} = {value}")
         self._entries[key] = value
 
@@ -119,6 +129,8 @@ class RunOptions:
     only_execute_path_to_fetches: bool = False
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
+    __hash__ = object.__hash__
+
     def __post_init__(self) -> None:
         self._stop = StopRequest()
         self._stop.set(bool(self.terminate))
@@ -127,6 +139,10 @@ class RunOptions:
         super().__setattr__(name, value)
         if name == "terminate" and hasattr(self, "_stop"):
             self._stop.set(bool(value))
+
+    def __copy__(self) -> RunOptions:
+        """With a `terminate` of its own."""
+        return copy.deepcopy(self)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         """These tune only onnxruntime."""
@@ -138,3 +154,36 @@ class RunOptions:
         return self._entries[key]
 
     add_active_adapter = absent("add_active_adapter")
+
+
+def readable(options: Any) -> SessionOptions:
+    """onnxruntime's own options hide the dimensions and initializers that were added to them."""
+    if not isinstance(getattr(options, "intra_op_num_threads", None), Integral):
+        raise CompileError(f"expected session options with a whole thread count, got {options!r}")
+    if isinstance(options, SessionOptions):
+        return options
+    if getattr(sys.modules.get("onnxruntime"), "SessionOptions", None) is SessionOptions:
+        raise CompileError(
+            "these are onnxruntime's own session options, which cannot be read in full;"
+            " call onnxc.replace_onnxruntime() before they are imported or made"
+        )
+    ours = SessionOptions(
+        options.intra_op_num_threads,
+        optimized_model_filepath=options.optimized_model_filepath,
+        log_severity_level=options.log_severity_level,
+    )
+    for key in (DATA_FOLDER, EXACT_PRODUCTS, _CACHE_LAYOUT):
+        try:
+            value = options.get_session_config_entry(key)
+        except RuntimeError:  # it is not set
+            continue
+        ours.add_session_config_entry(key, value)
+    return ours
+
+
+def stop_request(options: Any) -> StopRequest | None:
+    if not hasattr(options, "terminate"):
+        raise RunError(f"expected run options, got {type(options).__name__}")
+    if options.terminate:
+        raise RunError("the run options have `terminate` set")
+    return getattr(options, "_stop", None)  # onnxruntime's own have none

@@ -14,19 +14,24 @@ import onnx
 from onnxc.errors import CompileError
 from onnxc.frontend.load import fingerprint, read_proto
 from onnxc.frontend.whole import embed_external_data, read_whole, replace_constants
-from onnxc.session.options import SessionOptions
+from onnxc.session.options import DATA_FOLDER, SessionOptions
 from onnxc.tools.files import writing
 
 Source = Path | onnx.ModelProto
 
 _LARGEST_KEPT = 32 << 20
-_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+
+
+class MissingModelError(CompileError):
+    """There is no such file."""
 
 
 def source_of(given: str | os.PathLike[str] | bytes, options: SessionOptions) -> Source:
     if not isinstance(given, str | os.PathLike | bytes):
         raise CompileError(f"a model is a path or bytes, not {type(given).__name__}")
     source = given if isinstance(given, bytes) else Path(given)
+    if isinstance(source, Path) and not os.path.exists(source):
+        raise MissingModelError(f"cannot read '{source}': there is no such file")
     values = options._initializers | options._external_initializers
     if isinstance(source, Path) and not values:
         return source
@@ -36,7 +41,7 @@ def source_of(given: str | os.PathLike[str] | bytes, options: SessionOptions) ->
         raise CompileError(f"the model has no initializer '{min(missing)}'")
     if isinstance(source, Path):
         embed_external_data(proto, source)
-    elif folder := options._entries.get(_DATA_FOLDER):
+    elif folder := options._entries.get(DATA_FOLDER):
         embed_external_data(proto, Path(folder, "model.onnx"))
     return proto
 

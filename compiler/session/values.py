@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import operator
+import sys
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -15,16 +16,15 @@ from onnx import TensorProto, helper
 
 from onnxc.errors import RunError
 from onnxc.runtime.ports import Array
+from onnxc.session import dlpack
 from onnxc.unsupported import absent, refuse
-
-_DLPACK_CPU = (1, 0)
 
 
 class OrtValue:
     """A tensor in the CPU's memory, or an output of another kind."""
 
-    def __init__(self, value: Any) -> None:
-        self._value = value
+    def __init__(self, value: Any, declared_type: str | None = None) -> None:
+        self._value, self._declared_type = value, declared_type
 
     @classmethod
     def ortvalue_from_numpy(
@@ -32,7 +32,9 @@ class OrtValue:
     ) -> OrtValue:
         """Shares the array's memory, if that is contiguous."""
         check_device(device_type)
-        return cls(np.require(tensor_of(array), requirements="C"))
+        tensor = tensor_of(array)
+        _element_code(tensor.dtype)
+        return cls(np.require(tensor, requirements="C").view())
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: Array, /, onnx_element_type: int) -> OrtValue:
@@ -54,32 +56,30 @@ class OrtValue:
         check_device(device_type)
         if memory_info is not None:
             refuse("memory_info")
-        return cls(np.zeros(_sizes(shape), raw_dtype(element_type)))
+        dtype = raw_dtype(element_type)
+        return cls(np.zeros(_sizes(shape, dtype), dtype))
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> OrtValue:
         """Takes a tensor or a capsule, and shares its memory."""
-        # The first version of DLPack carries only writable memory, though NumPy doubts it.
-        export = data.__dlpack__ if hasattr(data, "__dlpack__") else lambda: data
-        array = _from_dlpack(SimpleNamespace(__dlpack__=lambda **_: export()))
-        if not array.flags.c_contiguous:
+        if not (array := dlpack.read(data)).flags.c_contiguous:
             raise RunError("an OrtValue cannot share a tensor that is not contiguous")
-        return cls(array_at(array.ctypes.data, array.dtype, array.shape, owner=array))
+        return cls(array)
 
     def numpy(self) -> Array:
         """Shares this value's memory."""
         if not isinstance(self._value, np.ndarray):
             raise RunError("this OrtValue holds no tensor")
-        return self._value
+        return self._value.view()  # whose shape the caller may set
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **keywords: Any) -> Any:
-        return self.numpy().__dlpack__(**keywords)
+        return dlpack.capsule_of(self.numpy(), **keywords)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        return dlpack.CPU, 0
 
     def data_ptr(self) -> int:
         return self.numpy().ctypes.data
@@ -91,12 +91,14 @@ class OrtValue:
         return list(self.numpy().shape)
 
     def element_type(self) -> int:
-        return int(helper.np_dtype_to_tensor_dtype(self.numpy().dtype))
+        """Of a tensor, or of the tensors in a sequence or map."""
+        innermost = self.data_type().rpartition("tensor(")[2].rstrip(")")
+        return int(TensorProto.DataType.Value(innermost.upper()))
 
     def data_type(self) -> str:
-        if self.is_tensor_sequence() and self._value:
-            return f"seq({OrtValue(self._value[0]).data_type()})"
-        return f"tensor({element_name(self.element_type())})"
+        if self._declared_type and not self.is_tensor():
+            return self._declared_type
+        return tensor_type(self.numpy().dtype)
 
     def tensor_size_in_bytes(self) -> int:
         return self.numpy().nbytes
@@ -111,12 +113,14 @@ class OrtValue:
         return False
 
     def is_tensor_sequence(self) -> bool:
-        return isinstance(self._value, list) and not any(isinstance(v, dict) for v in self._value)
+        return isinstance(self._value, list) and "map(" not in self.data_type()
 
     def update_inplace(self, data: Any) -> None:
         old, new = self.numpy(), tensor_of(data)
+        if _is_foreign(old.dtype) and new.dtype.kind in "iu" and new.itemsize == old.itemsize:
+            new = new.view(old.dtype)  # as bits, the only way that onnxruntime takes these types
         if (new.dtype, new.size) != (old.dtype, old.size):
-            raise RunError(f"an OrtValue of {type_text(old)} cannot take {type_text(new)}")
+            raise RunError(f"an OrtValue of {_described(old)} cannot take {_described(new)}")
         if not old.flags.writeable:
             raise RunError("this OrtValue is read-only")
         old[...] = new.reshape(old.shape)
@@ -138,73 +142,86 @@ def unwrapped(value: Any) -> Any:
         return value._value
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
         return value
-    # DLPack, as NumPy reads it, has no strings and no bfloat16.
+    # DLPack has no strings, and PyTorch's `__array__` no bfloat16.
     with contextlib.suppress(Exception):
         if hasattr(value, "__array__"):
             return np.asarray(value)
-    return _from_dlpack(value)
+    return dlpack.read(value)
 
 
 def tensor_of(value: Any) -> Array:
-    return np.asarray(unwrapped(value))
+    array = np.asarray(unwrapped(value))
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 
-def array_at(address: int, element_type: Any, shape: Sequence[int], owner: object = None) -> Array:
-    """The array keeps `owner` alive. Without one, the caller answers for the memory."""
-    dtype, sizes = raw_dtype(element_type), _sizes(shape)
+def array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
+    """The caller answers for the memory."""
+    dtype = raw_dtype(element_type)
+    sizes = _sizes(shape, dtype)
     count = math.prod(sizes) * dtype.itemsize
     if count == 0:
         return np.empty(sizes, dtype)
-    if not isinstance(address, int | np.integer) or address <= 0:
+    if not isinstance(address, int | np.integer) or not 0 < address <= 2 * sys.maxsize:
         raise RunError(f"{address!r} is not the address of a buffer")
     # A ctypes array would make a class for each size, which is slow and a decoder has many.
     interface = {"data": (int(address), False), "shape": (count,), "typestr": "|u1", "version": 3}
-    memory = SimpleNamespace(__array_interface__=interface, owner=owner)
-    return np.asarray(memory).view(dtype).reshape(sizes)
+    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype).reshape(sizes)
 
 
 def raw_dtype(element_type: Any) -> np.dtype[Any]:
     """A NumPy type or an ONNX code, whose bytes mean the same here as in onnxruntime."""
-    try:
-        is_code = isinstance(element_type, int)
-        code = element_type if is_code else helper.np_dtype_to_tensor_dtype(np.dtype(element_type))
-        dtype: np.dtype[Any] = helper.tensor_dtype_to_np_dtype(code)
-    except (KeyError, TypeError, ValueError):
-        raise RunError(f"{element_type!r} is not one of ONNX's element types") from None
+    code = _element_code(element_type)
+    dtype: np.dtype[Any] = helper.tensor_dtype_to_np_dtype(code)
     if dtype.hasobject or _is_packed(dtype):
         refuse(f"raw memory of {element_name(code)} elements")
     return dtype
 
 
 def check_device(device_type: str) -> None:
-    if device_type.lower() != "cpu":
+    if str(device_type).lower() != "cpu":
         refuse(f"the device {device_type!r}")
 
 
-def element_name(code: int) -> str:
+def element_name(element_type: Any) -> str:
+    code = element_type if isinstance(element_type, int) else _element_code(element_type)
     return str(TensorProto.DataType.Name(code)).lower()
 
 
-def type_text(array: Array) -> str:
+def tensor_type(element_type: Any) -> str:
+    return f"tensor({element_name(element_type)})"
+
+
+def _element_code(element_type: Any) -> int:
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        if not isinstance(element_type, int | np.integer):
+            return int(helper.np_dtype_to_tensor_dtype(np.dtype(element_type)))
+        helper.tensor_dtype_to_np_dtype(int(element_type))
+        return int(element_type)
+    raise RunError(f"{element_type!r} is not one of ONNX's element types")
+
+
+def _described(array: Array) -> str:
     return f"{array.dtype.name}{list(array.shape)}"
+
+
+def _is_foreign(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__module__ == "ml_dtypes"
 
 
 def _is_packed(dtype: np.dtype[Any]) -> bool:
     """onnxruntime puts several such elements in a byte, and NumPy one."""
-    if dtype.type.__module__ != "ml_dtypes":
+    if not _is_foreign(dtype):
         return False
     return bool((ml_dtypes.finfo if "float" in dtype.name else ml_dtypes.iinfo)(dtype).bits < 8)
 
 
-def _sizes(shape: Sequence[int]) -> tuple[int, ...]:
-    sizes = tuple(map(operator.index, shape))
-    if any(size < 0 for size in sizes):
-        raise RunError(f"the shape {list(sizes)} has a negative size")
-    return sizes
-
-
-def _from_dlpack(tensor: Any) -> Array:
+def _sizes(shape: Sequence[int], dtype: np.dtype[Any]) -> tuple[int, ...]:
     try:
-        return np.from_dlpack(tensor)
-    except Exception as error:  # each library that exports tensors has its own
-        raise RunError(f"cannot read a tensor through DLPack: {error}") from None
+        sizes = tuple(map(operator.index, shape))
+    except TypeError:
+        raise RunError(f"a shape is a list of whole numbers, not {shape!r}") from None
+    if min(sizes, default=0) < 0:
+        raise RunError(f"the shape {list(sizes)} has a negative size")
+    if math.prod(filter(None, sizes)) * dtype.itemsize > sys.maxsize:
+        raise RunError(f"the shape {list(sizes)} is too large")
+    return sizes

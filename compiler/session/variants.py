@@ -25,7 +25,9 @@ from onnxc.ir.control import IllTypedError
 from onnxc.options import Options
 from onnxc.runtime.module import Model, StopRequest
 from onnxc.runtime.ports import Array, Shape
+from onnxc.session.metadata import axis_name
 from onnxc.session.source import KeptSource, Source
+from onnxc.session.values import unwrapped
 
 Shapes = tuple[tuple[str, Shape], ...]  # by input
 Out = Mapping[str, Array] | None  # the caller's arrays, by output
@@ -52,8 +54,9 @@ class _Declarations:
         self._defaults = {
             k: v.shape for k, v in graph.constants.items() if k in options.overridable
         }
+        fixed = (graph.constants.keys() - self._defaults.keys()) | options.values.keys()
         for each in graph.inputs:
-            if each.name not in graph.constants or each.name in self._defaults:
+            if each.name not in fixed:
                 self._declare(each.name, each.type)
         self.rankless = [
             name
@@ -116,7 +119,9 @@ class _Declarations:
             return place if dim is None else dim
 
         for name, shape in (changed | dict(departure.shapes)).items():
-            shapes[name] = tuple(parted(dim, f"{name}[{axis}]") for axis, dim in enumerate(shape))
+            shapes[name] = tuple(
+                parted(dim, axis_name(name, axis)) for axis, dim in enumerate(shape)
+            )
         return replace(self._options, shapes=shapes, dims=dims)
 
     def _declare(self, name: str, kind: onnx.TypeProto) -> None:
@@ -157,13 +162,14 @@ class Variants:
         self.first = next(iter(self._builds.values()), None)
 
     def run(self, feeds: Mapping[str, Any], stop: StopRequest | None, out: Out) -> dict[str, Any]:
-        if self.first:
-            try:
-                return _run(self.first, feeds, stop, out)
-            except RunError:
-                if self._find(self._declared.departure(feeds)) is self.first:
-                    raise
-        return _run(self._build_for(feeds), feeds, stop, out)
+        if not self.first:
+            return _run(self._build_for(feeds), feeds, stop, out)
+        try:
+            return _run(self.first, feeds, stop, out)
+        except RunError:
+            if (variant := self._build_for(feeds)) is self.first:
+                raise
+        return _run(variant, feeds, stop, out)
 
     def _build_for(self, feeds: Mapping[str, Any]) -> Model:
         departure = self._declared.departure(feeds)
@@ -214,7 +220,7 @@ def _run(
 
 def _shape_of(value: Any) -> tuple[int, ...]:
     try:
-        return tuple(np.shape(value))
+        return tuple(np.shape(unwrapped(value)))
     except ValueError:  # a ragged list, which every build refuses
         return ()
 

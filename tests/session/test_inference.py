@@ -1,3 +1,4 @@
+import copy
 import pickle
 import queue
 import threading
@@ -26,6 +27,7 @@ def path(tmp_path_factory):
         scores = ai.onnx.ml.ZipMap<classlabels_int64s = [7, 9]>(x)
     }""")
     model.producer_name, model.model_version, model.doc_string = "maker", 3, "about"
+    model.graph.doc_string = "of the graph"
     onnx.helper.set_model_props(model, {"character": "a\nb"})
     return saved(model, tmp_path_factory.mktemp("model"))
 
@@ -45,6 +47,10 @@ def client(runtime, source):
 def describe(session):
     about = session.get_modelmeta()
     fields = ("producer_name", "graph_name", "description", "version", "custom_metadata_map")
+    fields += ("graph_description",)
+    first = session.get_inputs()[0]
+    first.shape[0] = about.custom_metadata_map["added"] = 1  # to copies
+    assert len({first, about, session.get_session_options()}) == 3
     return (
         [(each.name, each.type, each.shape) for each in session.get_inputs()],
         [(each.name, each.type, each.shape) for each in session.get_outputs()],
@@ -70,6 +76,35 @@ def test_takes_onnxruntimes_own_options(path):
     with pytest.warns(UserWarning, match="CUDAExecutionProvider is not available"):
         session = onnxc.InferenceSession(path, options, ["CUDAExecutionProvider"])
     assert session._variants.first.threads == 3
+
+
+def test_a_value_is_no_longer_an_input():
+    model = parse("g (float[n] x, float[] k) => (float[n] y) { y = Mul(x, k) }")
+    session = onnxc.InferenceSession(model.SerializeToString(), values={"k": 2.0})
+    assert [each.name for each in session.get_inputs()] == ["x"]
+    assert_same(session.run(None, {"x": normal(3)}), [2 * normal(3)])
+
+
+def test_a_misplaced_argument_is_named(path):
+    session = onnxc.InferenceSession(path)
+    for use, message in (
+        (lambda: onnxc.InferenceSession(path, ["CPUExecutionProvider"]), "session options"),
+        (lambda: onnxc.InferenceSession(path, onnxc.SessionOptions("2")), "thread count"),
+        (lambda: session.run("same", FEED), "a list of output names"),
+        (lambda: session.run(None, FEED, {}), "run options"),
+        (lambda: session.run_with_iobinding(FEED), "IOBinding"),
+    ):
+        with pytest.raises(onnxc.Error, match=message):
+            use()
+
+
+def test_names_that_onnxc_makes_up_are_not_shown():
+    model = parse("g (float[n, ?] x) => (y) { y = Neg(x) }")
+    model.graph.input[0].type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
+    options = onnxc.SessionOptions()
+    options.add_free_dimension_override_by_denotation("DATA_BATCH", 3)
+    session = onnxc.InferenceSession(model.SerializeToString(), options)
+    assert session.get_inputs()[0].shape == session.get_outputs()[0].shape == [3, None]
 
 
 def test_dimension_override(path):
@@ -141,12 +176,23 @@ def test_bytes_find_their_external_data_and_a_denotation_fixes_a_size(weighted):
     like_onnxruntime(use)
 
 
+def test_the_entries_of_onnxruntimes_own_options_are_read(weighted):
+    options, feed = onnxruntime.SessionOptions(), {"x": FEED["x"]}
+    key = "session.model_external_initializers_file_folder_path"
+    options.add_session_config_entry(key, str(weighted.parent))
+    content = weighted.read_bytes()
+    like_onnxruntime(lambda runtime: runtime.InferenceSession(content, options).run(None, feed))
+    options.add_session_config_entry("session.gqa_value_layout", "BNHS")
+    with pytest.raises(NotImplementedError, match="BNHS"):
+        onnxc.InferenceSession(weighted, options)
+
+
 def test_the_file_of_the_optimised_model_holds_an_equal_one(weighted, tmp_path):
     options = onnxc.SessionOptions(optimized_model_filepath=str(tmp_path / "copy.onnx"))
     with pytest.warns(UserWarning, match="without optimising"):
         got = onnxc.InferenceSession(weighted, options).run(None, {"x": FEED["x"]})
-    copy = onnxruntime.InferenceSession(tmp_path / "copy.onnx")
-    assert_same(got, copy.run(None, {"x": FEED["x"]}))
+    written = onnxruntime.InferenceSession(tmp_path / "copy.onnx")
+    assert_same(got, written.run(None, {"x": FEED["x"]}))
 
 
 def test_run_async_calls_back_with_outputs_or_a_message(path):
@@ -172,6 +218,7 @@ def test_terminate_stops_a_run_that_has_begun():
     with pytest.raises(onnxc.RunError, match="stop"):
         session.run(None, {"trips": np.array(2**60), "x": normal(2)}, options)
     options.terminate = False
+    copy.copy(options).terminate = True
     got = session.run(None, {"trips": np.array(1), "x": normal(2)}, options)
     assert_same(got, [np.cos(normal(2))])
 

@@ -13,10 +13,14 @@ CLASSES = ("InferenceSession", "SessionOptions", "RunOptions", "IOBinding", "Ort
 CLASSES += ("ModelMetadata", "NodeArg")
 
 LIBRARY = """
-import numpy as np, onnxc
+import sys, numpy as np, onnxc
 onnxc.replace_onnxruntime()
 onnxc.replace_onnxruntime()
 import onnxruntime as ort
+import onnxruntime.capi.onnxruntime_pybind11_state as core
+from onnxruntime.capi import _pybind_state
+from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession
+assert InferenceSession is onnxc.InferenceSession and _pybind_state.set_seed is onnxc.set_seed
 options = ort.SessionOptions()
 options.add_initializer("b", ort.OrtValue.ortvalue_from_numpy(np.float32([5])))
 session = ort.InferenceSession("model.onnx", options)
@@ -25,11 +29,26 @@ binding.bind_cpu_input("x", np.float32([1]))
 binding.bind_output("y")
 session.run_with_iobinding(binding)
 print(type(session) is onnxc.InferenceSession, binding.copy_outputs_to_cpu()[0], ort.__version__)
+for use, kind in (
+    (lambda: InferenceSession("absent.onnx"), core.NoSuchFile),
+    (lambda: InferenceSession(b"junk"), core.InvalidProtobuf),
+    (lambda: session.run(None, {"x": np.int8([1])}), core.InvalidArgument),
+    (lambda: InferenceSession("model.onnx", dims={"absent": 1}), core.Fail),
+):
+    try:
+        sys.exit(f"no error: {use()}")
+    except kind as error:
+        assert isinstance(error, core.InvalidProtobuf) == (kind is core.InvalidProtobuf)
 """
 INSTALLED = f"""
 import onnxruntime
-early = onnxruntime.SessionOptions()
+early, real = onnxruntime.SessionOptions(), onnxruntime.InferenceSession("model.onnx")
 {LIBRARY}
+binding = real.io_binding()
+binding.bind_cpu_input("x", np.float32([1]))
+binding.bind_output("y")
+real.run_with_iobinding(binding)
+assert binding.get_outputs()[0].numpy() == 2
 try:
     ort.InferenceSession("model.onnx", early)
 except onnxc.CompileError as error:
