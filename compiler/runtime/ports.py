@@ -205,6 +205,7 @@ def _type_name(dtype: np.dtype[Any]) -> str:
 def _numeric(value: Any, dtype: np.dtype[Any]) -> Array:
     """An array keeps its type. Python's numbers have none, and take `dtype` if it is their kind."""
     is_capsule = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    value = memoryview(value) if type(value) is bytes else value  # NumPy would see a string
     array = np.from_dlpack(value) if is_capsule else np.asarray(value)
     if array.dtype == OBJECT:
         raise TypeError("it holds objects, not numbers")

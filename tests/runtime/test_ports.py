@@ -104,6 +104,12 @@ def test_maps_are_keys_and_values(kind, shape, value, values):
     assert port.unpack(iter(packed)) == value
 
 
+def test_bytes_are_a_buffer_like_any_other():
+    content = b"\x00\xff"
+    (part,) = Port("x", "tensor", False, [Part(np.dtype("uint8"), (None,))]).pack(content)
+    assert part.tolist() == [0, 255] and np.shares_memory(part, memoryview(content))
+
+
 def test_an_input_may_offer_only_dlpack():
     class Capsule:
         def __dlpack__(self, **options):
