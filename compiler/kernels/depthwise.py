@@ -45,12 +45,14 @@ class Row:
     pitch: int  # from one pixel of the sums, or tap of the weights, to the next
     step: int  # from one pixel of the input to the next
     ahead: int  # lines below the filter that are fetched for the next row
+    inside: range  # of the columns that `pixels` read, those that are never padding
     sums: DType
 
     @property
     def name(self) -> str:
         numbers = self.stride, self.gap, self.group, self.pixels, self.pitch, self.step, self.ahead
-        return f"{self.sums}_{self.lines}x{self.width}_{'_'.join(map(str, numbers))}"
+        inside = f"{self.inside.start}to{self.inside.stop}"
+        return f"{self.sums}_{self.lines}x{self.width}_{'_'.join(map(str, numbers))}_{inside}"
 
     @property
     def new_columns(self) -> list[int]:
@@ -130,6 +132,17 @@ def _pixels(unit: Unit, width: Dim) -> int:
     return unit.chains
 
 
+def _inside(form: forms.Conv, pixels: int, span: int) -> range:
+    """The first pixels of a row have the most padding on their left, the last on their right."""
+    window, size = form.window, form.x.shape[-1]
+    width, before, stride = window.output[-1], window.before[-1], window.strides[-1]
+    if not (isinstance(size, int) and isinstance(width, int) and isinstance(before, int)):
+        return range(0)
+    end = min(size + before, (width - 1) * stride + span)
+    step = pixels if len(window.kernel) > 1 else 1  # a band of one row may start at any pixel
+    return range(max(before, 0), end - (width - 1) // step * step * stride) or range(0)
+
+
 def _stored_in(order: Sequence[int], x: Tensor) -> Tensor:
     """A view of a copy, whose axes lie in that order."""
     turned = ir.transpose(x, order)
@@ -194,6 +207,7 @@ def _depthwise(form: forms.Conv, unit: Unit, filters: int, group: int) -> Tensor
         pitch=blocks.pitch,
         step=filters if in_place else blocks.pitch,
         ahead=min(strides[1], spans[1]) if in_place and rank > 1 and unit.has_caches else 0,
+        inside=_inside(form, pixels, spans[2]),
         sums=output.dtype,
     )
     ir.Call(
