@@ -41,6 +41,11 @@ class Scope:
             yield scope.home
             scope = scope.home.parent
 
+    def repeats_within(self, outer: Scope) -> bool:
+        """Whether a loop's body lies between the two, or is this scope."""
+        between = itertools.takewhile(lambda each: each is not outer, self.chain())
+        return any(each.trip is not None for each in between)
+
 
 @dataclass(frozen=True, eq=False)
 class Place:

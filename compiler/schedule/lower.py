@@ -245,6 +245,8 @@ class Lowering(Builder):
         value = self.addressed(value)
         if read.inline or _is_dense(value, index, t, read):
             return Access(index, value)
+        if scope.home.repeats_within(t.scope):
+            scope = t.scope  # one copy serves every trip
         copy = Result(t.dtype, t.shape)
         buffer = self.create(copy, scope, read.axes)
         buffer.label = next(iter(call.place.labels), None)
