@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from onnxc.ir import Expr, apply, minimum, substitute
+from onnxc.ir import Expr, apply, minimum, substitute, variable
 from onnxc.ir.dtypes import INT32, STRING
 from onnxc.ir.expr import const, name_for, walk
 from onnxc.ir.scalars import identity_of
@@ -29,7 +29,7 @@ _UNROLLED = 4  # trips; the C compiler unrolls such a loop, and vectorises the o
 def vectors(block: Block, count: int) -> Block:
     """`count` is the number of 32-bit lanes."""
     result: list[Statement] = []
-    for each in block:
+    for each in map(_from_zero, block):
         if not isinstance(each, For):
             result.append(tree.with_blocks(each, lambda inner: vectors(inner, count)))
         elif len(each.body) != 1 or not isinstance(store := each.body[0], Store):
@@ -66,6 +66,18 @@ def _fills_lanes(value: Expr, index: Expr) -> bool:
     varying = (e for e in walk(value) if index in e.vars and not e.is_index)
     is_copy = value.op == "load" and value.dtype.wide
     return not is_copy and any(e.dtype.compute.itemsize >= 4 for e in (value, *varying))
+
+
+def _from_zero(loop: Statement) -> Statement:
+    """So that the C compiler sees a fixed number of trips. It would call memcpy for one vector."""
+    match loop:
+        case For(kind="parallel", body=(Store(),)) if (
+            loop.start.vars and loop.length.is_const and loop.length.high > 1
+        ):
+            index = variable(loop.length)
+            body = tree.replaced(loop.body, {loop.index: loop.start + index})
+            return replace(loop, index=index, start=tree.ZERO, end=loop.length, body=body)
+    return loop
 
 
 def _parallel(loop: For, store: Store, count: int) -> Block:
