@@ -13,7 +13,7 @@ from onnxc.ir.call import Band, Banded, Reach
 from onnxc.ir.forms import Window
 from onnxc.kernels import cost, dots
 from onnxc.kernels.packing import packed, rounded_up
-from onnxc.kernels.tiles import Tile, computed_columns, tile_table
+from onnxc.kernels.tiles import SHORT, Tile, computed_columns, tile_table
 from onnxc.units import Microkernel, Operands, Unit
 
 _POINTER_BYTES = 8
@@ -152,6 +152,7 @@ def gemm(
             "groups": sharing,
             "table_offset": sums_bytes,
             "looks_ahead": unit.has_caches and not is_dots,
+            "short": SHORT,
             "stores_down": kernel.block == 1 and not m.is_const,
             "fetched_columns": width if is_far and not is_dots else 0,
             "m": m,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from onnxc.ir import Dim
 from onnxc.units import Microkernel, Unit
 
-_SHORT = 2  # rows of a tile that waits for its weights, not for its arithmetic
+SHORT = 2  # rows of a tile that waits for its weights, not for its arithmetic
 _STREAM_AHEAD = 1024  # bytes by which such a tile fetches them
 _VECTORS = {
     (True, 4): "ox_floats",
@@ -117,7 +117,7 @@ class Tile:
     @property
     def looks_ahead(self) -> bool:
         """Whether it fetches what its caller points it to: see `ox_look_ahead`."""
-        return self.unit.has_caches and self.height > _SHORT and not self.strided
+        return self.unit.has_caches and self.height > SHORT and not self.strided
 
     @property
     def skips_zeros(self) -> bool:
@@ -133,7 +133,7 @@ class Tile:
         """The macro with which it fetches along its own panels, and how many bytes ahead."""
         if self.strided or not self.unit.has_caches:
             return None
-        if self.height <= _SHORT:
+        if self.height <= SHORT:
             return "OX_PREFETCH", _STREAM_AHEAD
         return ("OX_PREFETCH_NEAR", self.unit.near_prefetch) if self.unit.near_prefetch else None
 
@@ -150,7 +150,10 @@ def computed_columns(unit: Unit, kernel: Microkernel, columns: int) -> int:
 def tile_table(
     unit: Unit, kernel: Microkernel, rows: Dim | None, columns: Dim
 ) -> list[list[Tile | None]]:
-    """[whether it is the last block of columns][rows - 1]; None where that cannot occur."""
+    """[whether it is the last block of columns][rows - 1]; None where that cannot occur.
+
+    A tile may have one row more than is asked for.
+    """
     full, counts = kernel.height, range(1, kernel.height + 1)
     if isinstance(rows, int):
         heights = [n if n in (rows % full, min(rows, full)) else 0 for n in counts]
