@@ -17,6 +17,14 @@ OX_BINARY(ox_min_ints, ox_ints, "vpminsd")
 OX_BINARY(ox_max_ints, ox_ints, "vpmaxsd")
 OX_BINARY(ox_smaller, ox_floats, "vminps")
 
+/* The conversion rounds, and gives the lowest integer for a NaN or for anything below that. */
+#define OX_OWN_QUANTIZE
+OX_SCALAR ox_ints ox_quantize_lanes(ox_floats x, ox_ints zero, ox_ints low, ox_ints high) {
+    ox_ints rounded;
+    __asm__("vcvtps2dq %1, %0" : "=v"(rounded) : "v"(ox_smaller(OX_CONVERT(high - zero, ox_floats), x)));
+    return ox_max_ints(rounded, low - zero) + zero;
+}
+
 /* With its builtin, gcc picks which operand to overwrite. Those of clang change between releases. */
 #if defined(__clang__)
 #define OX_OWN_FMA(a, b, c) ox_add_product(c, a, b)

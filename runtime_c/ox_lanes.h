@@ -79,11 +79,13 @@ OX_SCALAR ox_ints ox_to_ints(ox_floats x) {
     return OX_CONVERT((ox_floats)((ox_ints)x & inside), ox_ints) | (low & INT32_MIN) | (high & INT32_MAX);
 }
 
+#ifndef OX_OWN_QUANTIZE
 OX_SCALAR ox_ints ox_quantize_lanes(ox_floats x, ox_ints zero, ox_ints low, ox_ints high) {
     const ox_ints origin = (int32_t)(ox_bits(OX_ROUNDER) + OX_NAN_WRAP) - zero;
     const ox_ints code = (ox_ints)((ox_words)(x + OX_ROUNDER) + OX_NAN_WRAP);
     return ox_min_ints(ox_max_ints(code, origin + low), origin + high) - origin;
 }
+#endif
 
 /* Floats */
 

@@ -15,9 +15,12 @@ def test_quantize_divides_rounds_to_even_and_saturates(target):
     ties = np.concatenate([halves, np.nextafter(halves, f32(9)), np.nextafter(halves, f32(-9))])
     for zero in (u8(0), u8(127), i8(-3), np.int16(1001), np.uint16(7)):
         net.output(net.q(net.input(ties), net.input(f32(0.5)), zero), rounded(ties * 2, zero))
-    huge = f32([np.inf, -np.inf, 3e9, -3e9, 1e38, 130, -130, 2])
+    huge = np.tile(
+        f32([np.inf, -np.inf, 3e9, -3e9, 1e38, 130, -130, 2, np.nan]), 4
+    )  # fills vectors
+    lowest_for_nan = np.fmax(huge, -np.inf)
     for zero in (u8(128), i8(0)):
-        net.output(net.q(net.input(huge), f32(1), net.input(zero)), rounded(huge, zero))
+        net.output(net.q(net.input(huge), f32(1), net.input(zero)), rounded(lowest_for_nan, zero))
     scale = f32(0.0377)
     near = (np.arange(-120, 120, dtype=f32) + 0.5) * scale
     assert (np.rint(near / scale) != np.rint(near * (1 / scale))).any()
