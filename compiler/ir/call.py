@@ -25,6 +25,7 @@ class Read:
     dense: int | None = None
     inline: bool = False
     even: int | None = None  # an axis whose elements must be evenly spaced, in rising order
+    aligned: bool = False  # to a word at least, which a view or a caller's array need not be
 
     @property
     def axes(self) -> tuple[int, ...]:

@@ -174,7 +174,7 @@ def _rows(
     pixel = _pixel(ir.replaced(output.shape, axis))
     return _by_pixels(
         "bytes",
-        {**inputs, "weights": _in_pairs(w, core.group)},
+        {**inputs, "weights": Read(_in_pairs(w, core.group), aligned=True)},
         output,
         axis,
         depth,
@@ -230,7 +230,8 @@ def _depthwise(core: Core, form: forms.Conv, x: Tensor, zero: Tensor, w: Tensor)
         x = ir.tensor(shape, lambda n, c, *i: given[n, c // repeats, *i])
     flat = padded_to(ir.reshape(w, [channels, taps]), rounded_up(channels, core.channels), taps)
     blocks = ir.reshape(flat, [-(-channels // core.channels), core.channels, taps])
-    inputs = _image(x, zero, channels, 1) | {"weights": precomputed(ir.swap_last(blocks))}
+    weights = Read(precomputed(ir.swap_last(blocks)), aligned=True)
+    inputs = _image(x, zero, channels, 1) | {"weights": weights}
     output = Result(INT32, (x.shape[0], channels, *window.output), (0, *range(2, x.rank), 1))
     return _by_pixels(
         "byte_depthwise",

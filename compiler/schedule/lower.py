@@ -320,6 +320,10 @@ def _same_layout(t: Tensor, a: Iterable[int], b: Iterable[int]) -> bool:
     return [axis for axis in a if t.shape[axis] != 1] == [axis for axis in b if t.shape[axis] != 1]
 
 
+def _is_the_callers(t: Tensor) -> bool:
+    return isinstance(t, Buffer) and t.storage in ("input", "output")
+
+
 def _is_dense(value: Expr, index: Index, t: Tensor, read: Read) -> bool:
     if value.op != "load":
         return False
@@ -327,6 +331,8 @@ def _is_dense(value: Expr, index: Index, t: Tensor, read: Read) -> bool:
     strides, rest = dense_strides(t.shape, read.axes), value.args[0]
     for axis in axes:
         rest = rest - index[axis] * strides[axis]
+    if read.aligned and (rest != 0 or _is_the_callers(loaded(value))):
+        return False
     if read.even is not None and not (i := index[read.even]).is_const:
         step, others = polynomial.split(rest, i)
         if step.vars or step.low < 1 or i in others.vars:

@@ -59,6 +59,20 @@ def test_sums_are_exact(core, tmp_path):
     check_on_board(core, net, net.expected, tmp_path, "-Os", dims={"rows": (0, 9), "time": (1, 20)})
 
 
+@on_cores("m4")
+def test_weights_that_need_no_packing_may_lie_at_an_odd_address(core, tmp_path):
+    """As an input, and inside a result. `ldrd` faults on such an address."""
+    net, a, w = Net(), extreme(i8, 1, 8), extreme(i8, 4, 8)
+    listed = net("CumSum", net.input(np.ones(33, i32)), np.int64(0))
+    listed = net("Cast", listed, to=onnx.TensorProto.INT8)
+    net.output(net("ArgMax", listed), np.array([32]))
+    part = net("Reshape", net("Slice", listed, np.array([1]), np.array([33])), np.array([4, 8]))
+    for name, values in (net.input(w), w), (part, np.arange(2, 34).reshape(4, 8)):
+        y = net("MatMulInteger", net.input(a), net("Transpose", name))
+        net.output(y, a.astype(i32) @ values.T.astype(i32))
+    check_on_board(core, net, net.expected, tmp_path)
+
+
 @pytest.mark.parametrize("target", ["cortex-m0", "cortex-m55"])
 def test_the_cases_reach_the_microkernels(target):
     assert set(methods(sums().model, target)) - {"loop"} == {"bytes", "byte_depthwise"}
