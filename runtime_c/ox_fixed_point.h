@@ -58,6 +58,8 @@ OX_KERNEL uint32_t ox_exact_round(uint32_t sign, uint64_t digits, int exponent) 
     return sign | (((uint32_t)exponent << 23) + kept + (rest + (kept & 1) > 0x80));
 }
 
+OX_SCALAR uint32_t ox_exact_of_unsigned(uint64_t n) { return ox_exact_round(0, n, 0); }
+
 OX_SCALAR uint32_t ox_exact_of_wide(int64_t n) {
     return ox_exact_round(n < 0 ? OX_SIGN_BIT : 0, n < 0 ? 0 - (uint64_t)n : (uint64_t)n, 0);
 }

@@ -103,6 +103,8 @@ class _Rounding:
             own = Channels()
             return own.stored(own.value(e).view(np.uint32), "bits")
         if e.op == "cast" and (number := e.args[0]).dtype.is_integer:
+            if number.high > INT64.range[1]:
+                return _c("ox_exact_of_unsigned", UINT32, number)
             if not INT32.range[0] <= number.low <= number.high <= INT32.range[1]:
                 return _c("ox_exact_of_wide", UINT32, number.astype(INT64))
             return _c("ox_exact_of", UINT32, number.astype(INT32))

@@ -3,10 +3,11 @@
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 from firmware import check_on_board, on_cores, soft_floats
 from integer_models import classifier, elementwise
-from quantized import Net
+from quantized import Net, codes
 from support import assert_same, build, runtime_oracle
 
 from onnxc.toolchain.cache import package_folder
@@ -36,6 +37,15 @@ def test_a_float_model_is_seen_to_link_soft_float(core, tmp_path):
     net.output(net("Mul", net.input(np.float32([1.5, -3])), np.float32(1.25)))
     check_on_board(core, net, net.wanted(runtime_oracle), tmp_path)
     assert "__aeabi_fmul" in soft_floats(tmp_path)
+
+
+@on_cores("m3")
+def test_wide_integers_keep_their_sign(core, tmp_path):
+    net = Net()
+    for dtype in np.uint32, np.int64, np.uint64:
+        real = net("Cast", net.input(codes(dtype, 40)), to=onnx.TensorProto.FLOAT)
+        net.output(net.q(real, np.float32(np.iinfo(dtype).max / 100), np.int8(0)))
+    check_on_board(core, net, net.wanted(runtime_oracle), tmp_path)
 
 
 EXACT = """#include <stdio.h>
