@@ -9,6 +9,15 @@
 #include "ox_math.h"
 #include "ox_types.h"
 
+/* Around an index that has two values. gcc 12 vectorises table[a < b] with the comparison's mask
+ * as the index, and so reads outside the table. It cannot see through this, and hoists the call. */
+#if defined(__GNUC__) && !defined(__clang__)
+static __attribute__((const, noipa, unused)) int ox_unseen_zero(void) { return 0; }
+#define ox_opaque(index) ((int64_t)(index) ^ ox_unseen_zero())
+#else
+#define ox_opaque(index) ((int64_t)(index))
+#endif
+
 /* Dividing by zero gives 0, and so does the remainder. The lowest integer over -1 wraps around. */
 OX_SCALAR int64_t ox_divide_signed(int64_t a, int64_t b) {
     return b == 0 ? 0 : b == -1 ? (int64_t)(0 - (uint64_t)a) : a / b;

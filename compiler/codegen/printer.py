@@ -169,6 +169,7 @@ class Printer:
         if not e.vars and not e.tensors and (name := self.names.number(e, role)):
             return name
         text: str = getattr(self, f"_{e.op}", self._operation)(e)
+        text = f"ox_opaque({text})" if _may_be_truth_value(e) else text
         if re.fullmatch(r"[\w.]+(->\w+)?", text):
             return self.bind(e, text)
         worthwhile = e in self._shared or len(text) > _LONGEST_EXPRESSION
@@ -336,6 +337,14 @@ class Printer:
         if e.dtype.is_integer and not (e.is_exact and e.dtype.bits >= 32) and not e.is_index:
             text = f"({e.dtype.c_type}){grouped(text)}"
         return text
+
+
+def _may_be_truth_value(e: Expr) -> bool:
+    """Whether the C compiler may find that an index moves only with a bool: see `ox_opaque`."""
+    if not e.is_index or not e.vars or e.op not in ("index", "select", "guard"):
+        return False
+    parts = walk(e) if e.op == "index" else [e]
+    return any(x.dtype.is_integer and x.op != "var" and x.high - x.low == 1 for x in parts)
 
 
 def _filled(form: str, operands: Sequence[str], **fields: object) -> str:
