@@ -46,10 +46,12 @@ def _sharing(form: forms.Attention, batch: Shape) -> int:
     return next((n for n in divisors if is_shared(form.k, n) and is_shared(form.v, n)), 1)
 
 
-def _unrepeated(t: Tensor, share: int) -> Tensor:
+def _unrepeated(t: Tensor, batch: Shape, share: int) -> Tensor:
+    """The first head of each group. An open number of heads may turn out to be 1."""
     if share == 1 or t.rank < 3 or t.shape[-3] == 1:
         return t
-    return ir.narrow(t, t.rank - 3, 0, ir.as_dim(t.shape[-3] // share), share)
+    every = ir.broadcast_to(t, ir.replaced(t.shape, t.rank - 3, batch[-1]))
+    return ir.narrow(every, t.rank - 3, 0, ir.as_dim(batch[-1] // share), share)
 
 
 def _most_parts(rows: Dim, queries: Dim, keys: Dim, unit: Unit) -> Dim:
@@ -143,7 +145,7 @@ def attention(form: forms.Attention, shape: Shape, unit: Unit, strict_math: bool
     gathers = ir.hint(shape[-2]) >= _MANY_QUERIES and not rounds
     inputs = {"q": Read(q.map(lambda e: e * form.scale), inline=True)}
     places = {"q": row_of(q), "output": row_of(y)}
-    for name, t in ("k", _unrepeated(k, share)), ("v", _unrepeated(v, share)):
+    for name, t in ("k", _unrepeated(k, batch, share)), ("v", _unrepeated(v, batch, share)):
         inputs[name] = Read(t, dense=2) if gathers else Read(t, dense=1, even=-2)
         places[name] = list(ir.broadcast_index(group, groups, t.shape[:-2]))
     added = "nothing"

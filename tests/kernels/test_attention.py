@@ -120,3 +120,15 @@ def test_a_gathered_bias_that_is_transposed():
     net.output(net("MatMul", net("Softmax", scores), net.input(v)))
     wanted = oracle(q, k[:, ::SHARE], v[:, ::SHARE], np.take_along_axis(table, places, 1).T)
     assert_same(build(net.model)(*net.feeds.values()), wanted)
+
+
+def test_an_open_number_of_repeated_heads_may_be_one():
+    net, (q, k, v) = Net(), operands(1, 2, 9)
+    k, v, count = k[:, :1], v[:, :1], net.input([1])
+    repeats = net("Concat", [1], count, [1, 1], axis=0)
+    keys, values = (net("Expand", net.input(t), repeats) for t in (k.swapaxes(2, 3).copy(), v))
+    net.output(net("MatMul", net("Softmax", net("MatMul", net.input(q), keys)), values))
+    model, wanted = build(net.model), oracle(q, k.repeat(HEADS, 1), v.repeat(HEADS, 1), 0)
+    for heads in 1, HEADS * SHARE:
+        given = net.feeds | {count: np.array([heads])}
+        assert_same(model(*given.values()), wanted)
