@@ -16,7 +16,7 @@ from onnxc.loops.compute_at import Stage, Window, rows_held
 from onnxc.loops.tree import Memory, Run
 from onnxc.schedule import program as steps
 from onnxc.schedule.links import Link, as_link
-from onnxc.schedule.program import BAND, Chain, Create, Step
+from onnxc.schedule.program import BAND, Chain, Create, Nest, Step
 from onnxc.units import Unit
 
 _LONGEST = 8  # kernels
@@ -31,6 +31,12 @@ class _Run:
 
     links: tuple[Link, ...]
     reaches: tuple[Reach, ...] = ()
+
+    def overwrites_an_operand(self) -> bool:
+        """A scatter in place must wait for all other readers. Only a plain loop can be one."""
+        *earlier, last = self.links
+        is_read = any(last.result in steps.buffers(link.kernel) for link in earlier)
+        return is_read and isinstance(last.kernel, Nest)
 
     def window_bytes(self, band: int) -> list[Dim]:
         held = zip(rows_held(self.reaches, band), self.links)
@@ -67,7 +73,7 @@ def _runs(block: list[Step], users: Counter[Tensor], unit: Unit) -> list[_Run]:
             )
             reach = link.reach_into(previous) if previous and is_private else None
             longer = reach and _Run((*runs[-1].links, link), (*runs[-1].reaches, reach))
-            if longer and _pays(longer, unit):
+            if longer and not longer.overwrites_an_operand() and _pays(longer, unit):
                 runs[-1] = longer
             else:
                 runs.append(_Run((link,)))

@@ -57,3 +57,13 @@ def test_a_result_that_fits_the_cache_or_has_another_reader_is_stored():
 
     assert "gemm+depthwise" in separable(112)
     assert "gemm+depthwise" not in separable(14) + separable(112, shown=True)
+
+
+def test_a_chain_does_not_update_in_place_what_its_first_kernel_reads():
+    net = Net(opset=24)
+    cache = net("CumSum", net.input(normal(1, 40, 72, 8)), np.int64(3))
+    image = net("Transpose", cache, perm=[0, 3, 1, 2])
+    update = net("MaxPool", image, kernel_shape=[3, 3], pads=[2, 0, 0, 0])
+    cache = net("TensorScatter", cache, net("Transpose", update, perm=[0, 2, 3, 1]))
+    net.output(net("ReduceMax", cache, np.array([3])))
+    net.check(target="generic", atol=1e-5)
