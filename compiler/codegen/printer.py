@@ -343,8 +343,17 @@ def _may_be_truth_value(e: Expr) -> bool:
     """Whether the C compiler may find that an index moves only with a bool: see `ox_opaque`."""
     if not e.is_index or not e.vars or e.op not in ("index", "select", "guard"):
         return False
-    parts = walk(e) if e.op == "index" else [e]
-    return any(x.dtype.is_integer and x.op != "var" and x.high - x.low == 1 for x in parts)
+    if e.op != "index":
+        return e.high - e.low == 1
+    return any(x.vars and x.op != "var" and _may_have_two_values(x) for x in walk(e))
+
+
+def _may_have_two_values(e: Expr) -> bool:
+    if e.op in ("select", "guard") and any(arm.is_const for arm in e.args[1:]):
+        return True
+    if e.op == "cast" and e.args[0].dtype is BOOL:
+        return True
+    return e.dtype.is_integer and e.high - e.low == 1
 
 
 def _filled(form: str, operands: Sequence[str], **fields: object) -> str:

@@ -19,8 +19,16 @@ def test_a_comparison_picks_from_a_table():
         bright = Greater(pixels, grey)
         narrow = Cast<to=6>(bright)
         y_bytes = Gather(bytes, narrow)
+        sign = Sign(pixels)
+        lit = Cast<to=6>(sign)
+        y_sign = Gather(more_bytes, lit)
+        at_least = GreaterOrEqual(x, zero)
+        real = Cast<to=1>(at_least)
+        whole = Cast<to=7>(real)
+        y_real = Gather(long, whole)
     """
     tables = {"pair": normal(2), "long": normal(9), "bytes": np.uint8([7, 9])}
+    tables["more_bytes"] = np.arange(256, dtype=np.uint8)[::-1]
     numbers = {"zero": np.float32(0), "grey": np.uint8(99), "four": 4, "five": 5}
     model = model_of("float[n] x, uint8[n] pixels", lines, **tables, **numbers)
     pixels = (np.arange(203) * 37).astype(np.uint8)
