@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,14 +13,19 @@ from onnxc.runtime.ports import Array
 from onnxc.session.values import OrtValue, array_at, check_device, unwrapped
 from onnxc.unsupported import absent
 
-if TYPE_CHECKING:
-    from onnxc.session.inference import InferenceSession
+
+class _Session(Protocol):
+    """What a binding needs of an `InferenceSession`."""
+
+    _output_types: dict[str, str]
+
+    def _unknown_output(self, name: str) -> RunError: ...
 
 
 class IOBinding:
     """A run reads the bound inputs as they then are. Outputs come in the order of their binding."""
 
-    def __init__(self, session: InferenceSession) -> None:
+    def __init__(self, session: _Session) -> None:
         self._session = session
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, OrtValue] = {}
