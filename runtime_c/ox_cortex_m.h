@@ -6,6 +6,13 @@
 #error "-ffast-math and -Ofast change this model's results: build it with -O2, -O3 or -Os"
 #endif
 
+#ifdef __ARM_BIG_ENDIAN
+#error "this model's weights are little-endian: build it with -mlittle-endian"
+#endif
+
+/* Without the makefile's -fopenmp-simd, OX_SIMD is only a lost hint. */
+#pragma GCC diagnostic ignored "-Wunknown-pragmas"
+
 /* An IDE's project does not pass the makefile's flags, and the results depend on this one. gcc is
  * also held to -O2: below it the loops around the microkernels are slow, and above it large. */
 #if defined(__clang__)

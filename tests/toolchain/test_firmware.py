@@ -99,6 +99,7 @@ def test_the_weights_are_hardly_padded():
         ("m3", "-mthumb -mcpu=cortex-m0", "-mthumb -mcpu=cortex-m3"),
         ("m4", "-mthumb -mcpu=cortex-m3", "-mthumb -mcpu=cortex-m4"),
         ("m4", "-mthumb -mcpu=cortex-m4 -Ofast", "-O2"),
+        ("m4", "-mthumb -mcpu=cortex-m4 -mbig-endian", "-mlittle-endian"),
         ("m55", "-mthumb -mcpu=cortex-m55 -mfloat-abi=soft", "-mfloat-abi=hard -mcpu=cortex-m55"),
     ],
 )
@@ -108,6 +109,17 @@ def test_flags_that_lack_the_instructions_are_an_error(core, flags, wanted, tmp_
     source = write_bundle(net.model, core, tmp_path) / f"src/net_cortex_{core}.c"
     done = subprocess.run(["arm-none-eabi-gcc", *flags.split(), "-E", source], capture_output=True)
     assert done.returncode and re.search(f"error: #error .*{wanted}", done.stderr.decode())
+
+
+@needs_tools
+def test_a_loop_that_is_left_to_the_c_compiler_draws_no_warning(tmp_path):
+    net = Net()
+    net.output(net("Transpose", net.input(codes(i8, 24, 4))))
+    net.output(net("Neg", net.input(np.arange(99))))
+    source = write_bundle(net.model, "m55", tmp_path) / "src/net_cortex_m55.c"
+    assert "OX_SIMD" in source.read_text()
+    flags = board.flags_for("m55", "-Wall -Werror -fsyntax-only")
+    board.words("arm-none-eabi-gcc", *flags, source)
 
 
 def as_an_ide(compiler):
