@@ -344,7 +344,7 @@ def _may_be_truth_value(e: Expr) -> bool:
     if not e.is_index or not e.vars or e.op not in ("index", "select", "guard"):
         return False
     if e.op != "index":
-        return e.high - e.low == 1
+        return _spans_two(e)
     return any(x.vars and x.op != "var" and _may_have_two_values(x) for x in walk(e))
 
 
@@ -353,7 +353,11 @@ def _may_have_two_values(e: Expr) -> bool:
         return True
     if e.op == "cast" and e.args[0].dtype is BOOL:
         return True
-    return e.dtype.is_integer and e.high - e.low == 1
+    return _spans_two(e)
+
+
+def _spans_two(e: Expr) -> bool:
+    return e.dtype.is_integer and bool(e.high - e.low == 1)
 
 
 def _filled(form: str, operands: Sequence[str], **fields: object) -> str:
