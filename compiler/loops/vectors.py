@@ -6,11 +6,12 @@ bytes alone, are left to the C compiler.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from onnxc.ir import Expr, apply, minimum, substitute, variable
-from onnxc.ir.dtypes import INT32, STRING
-from onnxc.ir.expr import const, name_for, walk
+from onnxc.ir.dtypes import FLOAT64, INT32, STRING
+from onnxc.ir.expr import const, has, name_for, walk
 from onnxc.ir.scalars import identity_of
 from onnxc.loops import tree
 from onnxc.loops.lanes import Lanes, across, combined, fits
@@ -138,7 +139,44 @@ def _reduction(loop: For, store: Store, count: int) -> Block:
     total, operation = store.buffer[store.address], store.value.op
     if operation not in _REGROUPED or store.value.args[0] is not total:
         return (_scalar(loop),)
-    term = store.value.args[1]
+    term, in_totals = store.value.args[1], _in_totals(loop, store, count)
+    if total.dtype is not FLOAT64 or not _is_streamed(term, loop.index):
+        return in_totals
+    return tree.when(loop.length >= _TOTALS * count, _in_row(loop, store, count), in_totals)
+
+
+def _is_streamed(term: Expr, index: Expr) -> bool:
+    steps = (tree.stride(e.args[0], index) for e in walk(term) if e.op == "load")
+    return all(step in (0, 1) for step in steps) and not has(term, "ensure", "guard", "select")
+
+
+def _in_row(loop: For, store: Store, count: int) -> Block:
+    """The C compiler makes vectors of a row of `count` totals, which are then folded in halves."""
+    (total, term), operation = store.value.args, store.value.op
+    parts, end = Local("parts", total.dtype, count), loop.end - loop.length % count
+
+    def each(n: int, value: Callable[[Expr], Expr]) -> For:
+        k = variable(n)
+        return For(k, tree.ZERO, const(n), (tree.store(parts[k], value(k)),), "simd")
+
+    def step(k: Expr) -> Expr:
+        return apply(operation, parts[k], substitute(term, {loop.index: loop.index + k}))
+
+    def halved(n: int) -> For:
+        return each(n, lambda k: apply(operation, parts[k], parts[k + n]))
+
+    return (
+        Allocate(parts),
+        each(count, lambda _: const(identity_of(operation, total.dtype), total.dtype)),
+        For(loop.index, loop.start, end, (each(count, step),), "vector", step=count),
+        *(halved(count >> k) for k in range(1, count.bit_length() - 1)),
+        tree.store(total, apply(operation, total, apply(operation, parts[0], parts[1]))),
+        replace(loop, start=end, kind="short", entered=False),
+    )
+
+
+def _in_totals(loop: For, store: Store, count: int) -> Block:
+    (total, term), operation = store.value.args, store.value.op
     suits = fits(total) and fits(term) and _fills_lanes(term, loop.index)
     if not suits or loop.length.high < count or Lanes(loop.index, count).awkward(term):
         count = 1

@@ -71,3 +71,13 @@ def test_the_error_of_a_sum_does_not_grow_with_its_length(target):
         x = np.full(n, 0.1, np.float32)
         for mean in compiled(x, np.arange(n), np.full((n, 8), x[0])):
             np.testing.assert_allclose(mean, x[0], rtol=2e-5)
+
+
+def test_long_rows_of_doubles_count_every_element():
+    """Row k is all ones but for its element k, so no total and no tail can be dropped."""
+    names = "Sum", "Prod", "Max", "L1"
+    nodes = "\n".join(f"Reduce{name} <keepdims=0> (x, last)" for name in names)
+    rows = (np.where(np.eye(n), odd, 1.0) for n in (15, 64, 83) for odd in (3, np.nan))
+    oracle = formulas(lambda x: [REDUCTIONS[name](x, -1) for name in names])
+    model = model_of("double[A,B] x", nodes, last=ints(-1))
+    check(model, *({"x": x} for x in rows), oracle=oracle, rtol=0, atol=0)
