@@ -1,7 +1,7 @@
 """Float rows times weights that stay in their 2, 4 or 8-bit codes until they are in registers.
 
-A first kernel prepares the rows, block by block: as floats, or rounded to 8 bits if the model
-allows that. A tile then sums each block with a microkernel, and scales the sum.
+A tile sums each block with a microkernel, and scales the sum. If the model allows it, a first
+kernel rounds the rows to 8 bits, block by block.
 """
 
 from __future__ import annotations
@@ -19,6 +19,8 @@ from onnxc.kernels.tiles import Tile, tile_table
 from onnxc.units import Microkernel, Operands, Unit
 
 _WORD_BITS = 32
+_FRACTION_BITS, _HALF_WORD = 23, 16  # half a word of codes fits in the fraction of a float
+_LONGEST_ROUNDED = 512  # a block whose integer sums, up to 127 * 255 each, are exact as floats
 _FEW_ROWS = 16  # up to here float rows meet the codes; more rows share one decoded copy
 _ROWS = 192  # that meet a block of columns before the next one does
 _STEPS = 256  # of the summed axis that are decoded at once
@@ -27,18 +29,34 @@ _AHEAD = 4096  # bytes by which weights are fetched
 
 
 class Phase(NamedTuple):
-    """`word >> shift & mask` is one step's codes, each `place` times too large."""
+    """`word >> shift & mask` is one step's codes.
+
+    For floats the word's exponent is first set to all ones. The mask then leaves the bits of the
+    float `base` + code, and one exact subtraction both converts the code and centres it. To correct
+    for the zero point after the sum would lose small weights among large terms.
+    """
 
     shift: int
     mask: int
-    place: int
+    base: int = 0
+
+    @property
+    def raises(self) -> bool:
+        """Whether it is the first of its half word, and so sets the exponent."""
+        return self.base == 1 << _FRACTION_BITS
+
+
+def _float_phase(start: int, bits: int) -> Phase:
+    place = start % _HALF_WORD
+    base = 2 ** (_FRACTION_BITS - place)
+    return Phase(start - place, int(np.float32(base + 2**bits - 1).view(np.uint32)), base)
 
 
 @dataclass(frozen=True)
 class Format:
     """How the operands lie in memory, in words of 32 bits.
 
-    A block of a row is its activations, what a zero point adds to its sums, and a scale.
+    A block of a rounded row is its activations, what a zero point adds to its sums, and a scale.
     A block of weights is `words` rows of codes, a row of scales, and perhaps one of zero points.
     A word has a field for each of the microkernel's `group`, and a field a code for each phase.
     """
@@ -48,6 +66,7 @@ class Format:
     block: int
     scales: Microkernel  # it loads them
     zeros: Microkernel | None  # None if there is one zero point for all
+    whole_zeros: bool  # they can be added to a phase's base exactly
 
     @property
     def rounds(self) -> bool:
@@ -72,15 +91,11 @@ class Format:
 
     @property
     def phases(self) -> list[Phase]:
-        """Floats need no shift but for the sign bit: their activations are divided instead."""
+        if not self.rounds:
+            return [_float_phase(k, self.bits) for k in range(0, _WORD_BITS, self.bits)]
         field = _WORD_BITS // self.kernel.group
         mask = sum(2**self.bits - 1 << start for start in range(0, _WORD_BITS, field))
-        return [
-            Phase(k, mask, 1)
-            if self.rounds or k + self.bits == field
-            else Phase(0, mask << k, 2**k)
-            for k in range(0, field, self.bits)
-        ]
+        return [Phase(k, mask) for k in range(0, field, self.bits)]
 
     @property
     def offset_at(self) -> int:
@@ -88,7 +103,7 @@ class Format:
 
     @property
     def row_step(self) -> int:
-        return self.offset_at + 2
+        return self.offset_at + 2 if self.rounds else self.block
 
     @property
     def scales_at(self) -> int:
@@ -108,7 +123,7 @@ class Format:
     @property
     def label(self) -> str:
         tables = "_".join(each.name for each in (self.scales, self.zeros) if each)
-        return f"{self.kernel.name}_{self.bits}_{self.block}_{tables}"
+        return f"{self.kernel.name}_{self.bits}_{self.block}_{tables}{'_whole' * self.whole_zeros}"
 
 
 class BlockedTile(NamedTuple):
@@ -204,13 +219,10 @@ def _packed(form: Format, codes: Array, scales: Array, zeros: Array) -> Tensor:
 
 
 def _prepared(form: Format, a: Tensor, zero: float, row: list[ir.Expr]) -> Tensor:
-    """[rows, blocks, words]. Many float rows need none."""
+    """The rounded rows, as [rows, blocks, words]."""
     rows = ir.product(a.shape[:-1])
-    if not form.rounds:
-        rows = ir.as_dim(ir.select(ir.as_expr(rows) <= _FEW_ROWS, rows, 0))
     result = Result(FLOAT32, (rows, a.shape[-1] // form.block, form.row_step))
-    places = [1 / phase.place for phase in form.phases]
-    params = {"form": form, "row": row, "zero": ir.const(zero), "places": places}
+    params = {"form": form, "row": row, "zero": ir.const(zero)}
     inputs = {"input": Read(a, dense=1)}
     ir.Call("blocked_rows", inputs, {"output": result}, params, tasks=rows, work=a.size * 30)
     return result
@@ -225,26 +237,29 @@ def blocked_matmul(
     bits = next(n for n in (2, 4, 8) if int(codes.max(initial=0)) < 2**n)
     if not codes.size or product.block % (_WORD_BITS // bits):
         return None
-    may_round = product.may_round and not strict_math
+    may_round = product.may_round and product.block <= _LONGEST_ROUNDED and not strict_math
     kernel = (_integer_microkernel(unit, bits) if may_round else None) or unit.floats
     if kernel.left is INT8 and bits == INT8.bits:  # both operands have a sign
         codes, zeros = codes ^ np.uint8(128), zeros - 128
     zero = float(zeros.flat[0])
-    has_one_zero = abs(zero) < 2**bits and zero.is_integer() and bool((zeros == zero).all())
+    whole_zeros = bool(((np.abs(zeros) < 2**bits) & (zeros == np.rint(zeros))).all())
+    has_one_zero = whole_zeros and bool((zeros == zero).all())
     tables = _narrowest(unit, scales), None if has_one_zero else _narrowest(unit, zeros)
-    form = Format(kernel, bits, product.block, *tables)
+    form = Format(kernel, bits, product.block, *tables, whole_zeros)
 
     rows, width = ir.product(shape[:-1]), kernel.block
     a = padded_to(product.a, *shape[:-1], scales.shape[1] * form.block)
     row = list(ir.unravel(ir.variable(rows, "m"), shape[:-1]))
     inputs = {"weights": Read(_packed(form, codes, scales, zeros))}
     params: dict[str, Any] = {"few_rows": _FEW_ROWS}
-    if form.rounds or ir.as_expr(rows).low <= _FEW_ROWS:
+    if form.rounds:
         inputs["prepared"] = Read(_prepared(form, a, zero if has_one_zero else 1.0, row))
+    else:
+        inputs["input"] = Read(a, dense=1)
+    if form.rounds or ir.as_expr(rows).low <= _FEW_ROWS:
         likes = tile_table(unit, kernel, rows, width)[0]
         params["code_tiles"] = [like and _tile(unit, form, like) for like in likes]
     if decodes := not form.rounds and ir.as_expr(rows).high > _FEW_ROWS:
-        inputs["input"] = Read(a, dense=1)
         params["tiles"] = tile_table(unit, kernel, rows, shape[-1])
     strip = max(min(ir.as_expr(rows).high, _ROWS), 1)
     strip += -strip % kernel.height

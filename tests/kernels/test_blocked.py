@@ -85,6 +85,33 @@ def test_strict_math_keeps_the_activations(both_levels):
     assert_same(build(model, strict_math=True)(x)[0], (x @ w).astype(np.float32), atol=1e-6)
 
 
+@on_every_unit
+def test_a_zero_weight_adds_nothing_however_large_its_activation(unit, tmp_path):
+    net, x = Net(), normal(9, 64)
+    x[:, 3], x[1, 4] = 1e9, np.inf
+    for bits, rows, zeros in [
+        (8, 1, np.full((5, 2), 128)),
+        (4, 9, codes(u8, 5, 2) % 16),
+        (2, 2, np.array([[1, 0.3]] * 5)),
+    ]:
+        weight = codes(u8, 5, 64) >> 8 - bits
+        weight[:, 3], weight[:, 4] = zeros[:, 0], 0
+        packed = (weight.reshape(5, 2, -1, 8 // bits) << np.arange(0, 8, bits)).sum(-1).astype(u8)
+        operands = net.input(x[:rows]), packed, scales(5, 2), zeros.astype(np.float32)
+        y = net("com.microsoft.MatMulNBits", *operands, K=64, N=5, bits=bits, block_size=32)
+        w = (weight.astype(float) - zeros.repeat(32, 1)) * scales(5, 2).repeat(32, 1)
+        with np.errstate(invalid="ignore"):
+            net.output(y, (x[:rows] @ w.T).astype(np.float32))
+    check_on(unit, net, tmp_path, rtol=1e-5, atol=1e-5)
+
+
+def test_a_block_too_long_for_integer_sums_stays_in_float():
+    net, x = Net(), normal(1, DEPTH)
+    y, w = layer(net, net.input(x), 8, 1024)
+    net.output(y, (x @ w).astype(np.float32))
+    net.check()
+
+
 def test_scales_that_fit_16_bits_take_no_more():
     def size(narrow):
         net = Net()
