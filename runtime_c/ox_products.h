@@ -68,12 +68,6 @@ OX_SCALAR ox_words ox_spread(const void *four_bytes) {
     return zero + word;
 }
 
-OX_SCALAR ox_floats ox_from_words(ox_words bits) {
-    ox_floats x;
-    memcpy(&x, &bits, sizeof x);
-    return x;
-}
-
 /* plain: any 8-bit activation by an int8 weight. */
 typedef int8_t ox_lane_bytes OX_VECTOR(OX_LANES);
 
