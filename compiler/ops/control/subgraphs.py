@@ -16,6 +16,7 @@ from onnxc.ir.composite import (
     parts,
     table_row,
 )
+from onnxc.ir.dtypes import BOOL
 from onnxc.limits import MAX_RANK
 from onnxc.ops.registry import Subgraph, op
 from onnxc.ops.tensor.slicing import zero_of
@@ -86,10 +87,11 @@ def loop(
 
     def step(trip: Expr, state: list[Data]) -> tuple[list[Data], Expr]:
         counter = ir.literal([trip], [1] if counter_rank else [])
-        running = ir.literal([True], [1] if condition_rank else [], ir.dtypes.BOOL)
+        running = ir.literal([True], [1] if condition_rank else [], BOOL)
         results = body(counter, running, *state)
         require(len(results) > 0, "its body gives no condition")
         again = ir.item(parts(*of_any_rank(results[:1], "a condition"))[0])
+        require(again.dtype is BOOL, "its body's condition must be bool, not {}", str(again.dtype))
         if condition is None and again != 1:
             remark("it has no condition operand; as in onnxruntime, its body can still stop it")
         endless = limit is None and condition is None and again == 1

@@ -113,6 +113,14 @@ def test_loops_are_read_as_onnxruntime_reads_them():
         build(model_of("float[2] x", line))
 
 
+@pytest.mark.parametrize("kind", ["int64", "float", "string"])
+def test_a_body_whose_condition_is_not_bool_is_refused(kind):
+    line = """y = Loop(two, "", x) <body = b (int64 i, bool c, float[2] v) => (more, w) {
+        more = Identity(k) w = Neg(v) }>"""
+    with pytest.raises(onnxc.CompileError, match=f"'Loop_y'.*condition must be bool, not {kind}"):
+        build(model_of(f"float[2] x, {kind} k", line, two=2))
+
+
 def test_state_and_scan_outputs_whose_rank_is_known_only_at_run_time():
     lines = """
         total, y1, y2 = Loop(trips, "", start, start) <body = b (
