@@ -39,6 +39,12 @@ def _is_alike(case, name, output):
     return all((old.dtype, old.shape) == (new.dtype, new.shape) for old, new in runs)
 
 
+def _fits(model, state):
+    ports = (port for port in model.inputs if port.name in state)
+    sizes = (pair for port in ports for pair in zip(port.shape, state[port.name].shape))
+    return all(declared == size for declared, size in sizes if isinstance(declared, int))
+
+
 def steps(model, pairs, feeds):
     """Gives the outputs of a stream's first run. Each must equal a run by hand, or fail alike."""
     state = {name: feeds[name] for name in pairs}
@@ -48,6 +54,8 @@ def steps(model, pairs, feeds):
         try:
             outputs, state = by_hand(model.run, pairs, state, others)
         except RunError:  # a state that has grown need not suit the other inputs
+            outputs = None
+        if outputs is None or not _fits(model, state):  # a stream cannot hold such a value
             assert first
             with pytest.raises(RunError):
                 stream.run(others)
