@@ -85,19 +85,19 @@ OX_SCALAR int64_t ox_shift_right_signed(int64_t a, uint64_t count, unsigned bits
     return a < 0 ? ~(~a >> places) : a >> places;
 }
 
-/* The fraction is dropped, a value out of range saturates, and NaN gives 0. */
-#define OX_CONVERSION(name, real, integer, lowest, highest)                               \
-    OX_SCALAR integer name(real x) {                                                      \
-        const real inside = x > (real)(lowest) && x < (real)(highest) ? x : 0;            \
-        return x >= (real)(highest) ? (highest) : x <= (real)(lowest) ? (lowest) : (integer)inside; \
+/* The fraction is dropped, a value out of range saturates, and NaN gives 0. Where the conversion
+ * has no vector form, the usual number costs only the test that it `fits`. */
+#define OX_CONVERSION(name, real, integer, lowest, highest, fits)              \
+    OX_SCALAR integer name(real x) {                                           \
+        return (fits) ? (integer)x : x > 0 ? (highest) : x < 0 ? (lowest) : 0; \
     }
-OX_CONVERSION(ox_float32_to_int32, float, int32_t, INT32_MIN, INT32_MAX)
-OX_CONVERSION(ox_float32_to_int64, float, int64_t, INT64_MIN, INT64_MAX)
-OX_CONVERSION(ox_float32_to_uint32, float, uint32_t, 0, UINT32_MAX)
-OX_CONVERSION(ox_float32_to_uint64, float, uint64_t, 0, UINT64_MAX)
-OX_CONVERSION(ox_float64_to_int64, double, int64_t, INT64_MIN, INT64_MAX)
-OX_CONVERSION(ox_float64_to_uint32, double, uint32_t, 0, UINT32_MAX)
-OX_CONVERSION(ox_float64_to_uint64, double, uint64_t, 0, UINT64_MAX)
+OX_CONVERSION(ox_float32_to_int32, float, int32_t, INT32_MIN, INT32_MAX, fabsf(x) < 0x1p31f)
+OX_CONVERSION(ox_float32_to_int64, float, int64_t, INT64_MIN, INT64_MAX, fabsf(x) < 0x1p63f)
+OX_CONVERSION(ox_float32_to_uint32, float, uint32_t, 0, UINT32_MAX, x > 0 && x < 0x1p32f)
+OX_CONVERSION(ox_float32_to_uint64, float, uint64_t, 0, UINT64_MAX, x > 0 && x < 0x1p64f)
+OX_CONVERSION(ox_float64_to_int64, double, int64_t, INT64_MIN, INT64_MAX, fabs(x) < 0x1p63)
+OX_CONVERSION(ox_float64_to_uint32, double, uint32_t, 0, UINT32_MAX, x > 0 && x < 0x1p32)
+OX_CONVERSION(ox_float64_to_uint64, double, uint64_t, 0, UINT64_MAX, x > 0 && x < 0x1p64)
 
 /* Both ends are doubles, so it can clamp before it converts. */
 OX_SCALAR int32_t ox_float64_to_int32(double x) {

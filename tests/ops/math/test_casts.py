@@ -1,5 +1,6 @@
 import ml_dtypes
 import numpy as np
+import pytest
 from node_lists import assert_refused, check_and_fold, formulas, model_of
 from onnx import TensorProto as T
 from support import check, reference_oracle
@@ -50,3 +51,17 @@ def test_doubles_saturate_in_int32():
     want = [0, -(2**31), -(2**31), 1 - 2**31, -1, 0, 1, 2**31 - 2, 2**31 - 1, 2**31 - 1]
     model = model_of("double[N] x", "Cast <to=6> (x)")
     check_and_fold(model, {"x": np.tile(x, 5)}, oracle=lambda *_: [np.tile(np.int32(want), 5)])
+
+
+@pytest.mark.parametrize("real", ["float", "double"])
+def test_casts_to_wide_integers_are_exact_up_to_each_limit(real):
+    limits = np.array([0, 1, 2**31, 2**32, 2**63, 2**64], "f4" if real == "float" else "f8")
+    near = np.concatenate([np.nextafter(limits, 0), limits, np.nextafter(limits, np.inf)])
+    x = np.concatenate([near, -near])
+    types = {6: np.int32, 7: np.int64, 12: np.uint32, 13: np.uint64}
+    want = [
+        np.array([min(max(int(each), np.iinfo(t).min), np.iinfo(t).max) for each in x], t)
+        for t in types.values()
+    ]
+    model = model_of(f"{real}[N] x", "\n".join(f"Cast <to={code}> (x)" for code in types))
+    check(model, {"x": x}, oracle=lambda *_: want)
