@@ -20,10 +20,13 @@ def _cannot_saturate(operands: Operands) -> bool:
 
 
 def _seldom_saturates(operands: Operands) -> bool:
-    """Codes crowd around their zero point, which after a ReLU is at the low end."""
+    """Codes crowd around their zero point, which after a ReLU is at the low end.
+
+    A wrong guess costs several times what a right one saves, so only a trained layer risks it.
+    """
     zero = operands.zero
     is_low = zero is not None and bool((zero < np.iinfo(zero.dtype).min + _LOW_CODES).all())
-    return is_low and operands.depth >= _SCANNED
+    return is_low and operands.weights is not None and operands.depth >= _SCANNED
 
 
 _BYTES = Microkernel("bytes", UINT8, INT8, group=4, tile=(4, 16), per_cycle=30, unroll=2)

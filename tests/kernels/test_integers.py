@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 from quantized import Net, codes, i8, i32, integer_conv, u8
-from support import methods
+from support import generate, methods
 from units import check_on, on_every_unit
 
 
@@ -90,3 +90,13 @@ def test_winograd_is_exact_in_three_dimensions():
     convolution(net, extreme(u8, 1, 34, 3, 18, 19), u8(7), codes(i8, 64, 34, 3, 3, 3), i8(0), pad=1)
     assert "winograd" in methods(net.model, "x86-64-v3")
     net.check()
+
+
+def test_only_constant_weights_risk_saturation():
+    def corrects(constant):
+        net = Net()
+        product(net, codes(u8, 64, 256), u8(0), extreme(i8, 256, 64), i8(0), constant=constant)
+        return "ox_undo_saturation(" in generate(net.model, "x86-64-v3").sources[0].text
+
+    assert corrects(constant=True)
+    assert not corrects(constant=False)
