@@ -15,6 +15,7 @@ from onnxc.units.unit import CACHE_LINE
 
 _JUMP = 6  # what an access costs that is not next to the one before, where one that is costs 1
 _STRIP = 16  # cache lines that a transposition keeps in use at once, at the least
+_WIDE = 8  # elements of a jump; over a shorter one, whole sweeps are as quick as strips
 _SHORT, _COSTLY = 8, 12  # trips; operations
 
 
@@ -115,7 +116,7 @@ def strip_length(access: Expr) -> int:
 
 
 def _in_strips(loops: list[For], body: Block) -> Block:
-    """Where an access jumps by cache lines in the inner loop, another loop uses those lines up."""
+    """Where an access jumps in the inner loop, another loop uses up the lines that it reads."""
     *outer, inner = loops
     if inner.end.high >= 2 * _STRIP and not any(
         has(e, "reduce", "fold") for e in tree.expressions(body)
@@ -123,7 +124,7 @@ def _in_strips(loops: list[For], body: Block) -> Block:
         for access in tree.accesses(body):
             jump = stride(access.args[0], inner.index)
             along = [loop for loop in outer if stride(access.args[0], loop.index) == 1]
-            if along and jump is not None and jump.high >= _STRIP:
+            if along and jump is not None and jump.high >= _WIDE:
                 outer.remove(partner := along[-1])
                 strips = tree.spans(
                     inner, strip_length(access), lambda piece: tree.renest([partner, piece], body)

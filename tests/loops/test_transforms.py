@@ -14,6 +14,7 @@ from onnxc.loops.vectors import vectors
 f4 = np.float32
 x, row, column = Array(f4, N, M), Array(f4, M), Array(f4, N)
 wide, cube = Array(f4, N, 2 * M + 1), Array(f4, N, 3, M)
+pixels = Array(f4, M, 12)
 doubles, halves = Array("f8", N, M), Array("f2", N, M)
 codes = Array("u1", N, M, values=lambda rng, shape: rng.integers(0, 256, shape))
 entries = Array("i1", 256, values=lambda rng, shape: rng.permutation(256) - 128)
@@ -103,6 +104,7 @@ CASES = {
         lambda a, r, c: a * r + c[:, None],
     ),
     "transposed": Case(Array(f4, M, N), [x], lambda j, i: x[i, j], lambda a: a.T),
+    "planes": Case(Array(f4, 12, M), [pixels], lambda c, i: pixels[i, c], lambda a: a.T),
     "strided": Case(y, [wide], lambda i, j: wide[i, 2 * j + 1] * 2, lambda a: a[:, 1::2] * 2),
     "repeated": Case(Array(f4, N, 2 * M), [x], lambda i, j: x[i, j // 2], lambda a: a.repeat(2, 1)),
     "window": Case(y, [x], window_sum, window_sums),
@@ -257,7 +259,7 @@ def test_a_run_needs_no_division(name):
     assert not any(has(e, "floordiv", "mod") for e in tree.expressions(loop.body))
 
 
-@pytest.mark.parametrize("name", ["transposed", "bytes transposed", "halves transposed"])
+@pytest.mark.parametrize("name", ["transposed", "planes", "bytes transposed", "halves transposed"])
 def test_a_transposition_is_read_from_a_tile(name):
     (loop,) = innermost(CASES[name].after("transposes", lanes=8))
     assert all(tree.stride(e.args[0], loop.index) == 1 for e in tree.accesses(loop.body))
