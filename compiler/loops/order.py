@@ -15,7 +15,7 @@ from onnxc.units.unit import CACHE_LINE
 
 _JUMP = 6  # what an access costs that is not next to the one before, where one that is costs 1
 _STRIP = 16  # cache lines that a transposition keeps in use at once, at the least
-_WIDE = 8  # elements of a jump; over a shorter one, whole sweeps are as quick as strips
+_WIDE = 8  # elements of a jump; over a shorter one, strips lose about as often as they win
 _SHORT, _COSTLY = 8, 12  # trips; operations
 
 
